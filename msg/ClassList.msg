@@ -1,0 +1,3 @@
+# The mission's newest model and its classes.
+uint32 model_version  # 0 is the base model
+ClassInfo[] classes

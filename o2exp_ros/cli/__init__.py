@@ -1,0 +1,1 @@
+"""The `o2exp` command."""

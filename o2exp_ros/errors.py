@@ -1,0 +1,5 @@
+"""The error that is the user's to fix."""
+
+
+class InputError(Exception):
+    """Bad input. The message is one line that names the file or setting, and the cause."""

@@ -1,0 +1,1 @@
+"""Tracking, sampling, DetClust and the update cycle."""

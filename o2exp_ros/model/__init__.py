@@ -1,0 +1,1 @@
+"""The trunk, BSDet, OpenSLD and their losses."""

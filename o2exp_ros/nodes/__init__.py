@@ -1,0 +1,1 @@
+"""The ROS 2 nodes: thin drivers of the core."""

@@ -1,0 +1,1 @@
+"""Readers of video, image folders, bags and data sets."""

@@ -1,0 +1,1 @@
+"""Base and incremental training."""
