@@ -1,6 +1,5 @@
 """Tells which format a file or folder holds, and reads it."""
 
-import os
 from collections import Counter
 from pathlib import Path
 
@@ -24,7 +23,7 @@ def read_dataset(path: Path, images: Path | None = None) -> Dataset:
         raise InputError(f"{path}: no such file or folder")
     if images is not None and not images.is_dir():
         raise InputError(f"{images}: no such folder of images")
-    path, images = Path(os.path.abspath(path)), Path(os.path.abspath(images)) if images else None
+    path, images = path.resolve(), images.resolve() if images else None
     labels = _find_labels(path) if path.is_dir() else path
     if labels.is_dir():
         dataset = read_voc(labels, images)
@@ -59,7 +58,8 @@ def _find_labels(folder: Path) -> Path:
 
 def _candidates(folder: Path) -> list[Path]:
     """The label files, or folders of XML files, nearest to the top of an export."""
-    if configs := list_files(folder, _YOLO_CONFIGS | {".json"}):
+    configs = list_files(folder, _YOLO_CONFIGS | {".json"})
+    if configs := [path for path in configs if path.name != "notes.json"]:  # Label Studio's notes
         return configs
     if list_files(folder, {".xml"}):
         return [folder]

@@ -1,6 +1,7 @@
 """YOLO: one text file for each image, with class numbers and boxes as fractions of the image."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import yaml
@@ -81,13 +82,11 @@ def _read_ultralytics_config(path: Path) -> tuple[dict[int, str], list[Path]]:
 
 def _find_split(written: str, roots: list[Path], config: Path) -> Path:
     """A list of images or a folder of them; the folder of labels where the images are kept elsewhere."""
-    inside = Path(*(part for part in Path(written.replace("\\", "/")).parts if part != ".."))
-    for tail in tails(inside):  # Roboflow writes `../train/images` for a folder beside data.yaml
+    # Shorter tails find a data set that has moved, and Roboflow's `../train/images` beside its data.yaml.
+    for tail in (Path(written.replace("\\", "/")), *tails(written)):
         for path in (root / name for name in (tail, _swap(tail, "images", "labels")) for root in roots):
             if path.exists():
                 return path
-    if (roots[0] / written).exists():
-        return roots[0] / written
     raise InputError(f"{config}: the train split {written!r} is missing")
 
 
@@ -116,18 +115,18 @@ def _folder_pairs(split: Path, images: Path | None) -> list[Pair]:
     own_images = _swap(labels, "labels", "images")
     finder = ImageFinder(images, [own_images, *usual_folders(labels)])
     pairs: dict[Path, Path | None] = {}
-    for folder in [labels, *sorted(p for p in labels.rglob("*/") if not _is_clutter(p.relative_to(labels)))]:
-        for path in list_files(folder, {".txt"}):
-            if path.name not in NAME_FILES and not path.name.startswith("README"):
-                pairs[finder.by_stem(path.relative_to(labels).with_suffix(""), str(path))] = path
+    for path in _files_under(labels, {".txt"}):
+        if path.name not in NAME_FILES and not path.name.startswith("README"):
+            pairs[finder.by_stem(path.relative_to(labels).with_suffix(""), str(path))] = path
     if images is None and split != labels:
-        for folder in [split, *sorted(p for p in split.rglob("*/") if not _is_clutter(p.relative_to(split)))]:
-            pairs |= {image: None for image in list_files(folder, IMAGE_SUFFIXES) if image not in pairs}
+        pairs |= {image: None for image in _files_under(split, IMAGE_SUFFIXES) if image not in pairs}
     return list(pairs.items())
 
 
-def _is_clutter(path: Path) -> bool:
-    return any(part.startswith((".", "__MACOSX")) for part in path.parts)
+def _files_under(top: Path, suffixes: Collection[str]) -> Iterator[Path]:
+    for folder, subfolders, _ in os.walk(top):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        yield from list_files(Path(folder), suffixes)
 
 
 def _read_pair(image: Path, labels: Path | None, names: dict[int, str]) -> LabelledImage:

@@ -1,0 +1,94 @@
+"""A video, an image, a folder of images or a rosbag2, as one series of frames."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from o2exp_ros.errors import InputError
+from o2exp_ros.frame import Frame
+from o2exp_ros.sources.images import IMAGE_SUFFIXES, list_files, read_image
+from o2exp_ros.sources.skipping import readable_frames
+
+_BAG_SUFFIXES = frozenset({".mcap", ".db3"})
+_CLOCK_RESET_NS = 1_000_000_000  # a smaller step back is jitter
+
+
+class Recording:
+    """Frames with rising stamps, decoded one at a time. Each iteration starts from the beginning."""
+
+    def __init__(self, path: Path, read: Callable[[], Iterator[Frame]], frame_count: int | None) -> None:
+        self.frame_count = frame_count  # what the source declares; damaged frames make the real number less
+        self._read = read
+        frames = read()
+        first = next(frames, None)
+        if first is None:
+            raise InputError(f"{path}: holds no readable frames")
+        self._opened: Iterator[Frame] | None = chain([first], frames)
+
+    def __iter__(self) -> Iterator[Frame]:
+        frames, self._opened = self._opened or self._read(), None
+        return with_rising_stamps(frames)
+
+
+def open_recording(path: Path, *, fps: float = 1.0, topic: str | None = None) -> Recording:
+    """Opens a source and decodes its first frame, so that bad input is an InputError here.
+
+    `fps` gives images their stamps. `topic` chooses among a bag's image topics.
+    """
+    if not (math.isfinite(fps) and 1e-6 <= fps <= 1e6):
+        raise InputError(f"--fps must be a number from 0.000001 to 1000000, not {fps:g}")
+    path = path.parent if path.name == "metadata.yaml" and path.is_file() else path
+    _check_readable(path)
+    bag_files = list_files(path, _BAG_SUFFIXES) if path.is_dir() else []
+    if bag_files or path.suffix.lower() in _BAG_SUFFIXES or (path / "metadata.yaml").is_file():
+        from o2exp_ros.sources.bag import Bag
+
+        bag = Bag(path, bag_files, topic)
+        return Recording(path, bag.frames, bag.frame_count)
+    if topic:
+        raise InputError(f"{path}: not a rosbag2, so --topic does not apply")
+    if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
+        files = list_files(path, IMAGE_SUFFIXES) if path.is_dir() else [path]
+        if not files:
+            raise InputError(f"{path}: the folder holds no images and no rosbag2")
+        return Recording(path, partial(_image_frames, files, fps), len(files))
+
+    from o2exp_ros.sources.video import count_frames, video_frames
+
+    return Recording(path, partial(video_frames, path), count_frames(path))
+
+
+def with_rising_stamps(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """Holds the clock through jitter; after a reset of the source's clock, carries on from where it was."""
+    last_ns, offset_ns = None, 0
+    for frame in frames:
+        stamp_ns = frame.stamp_ns + offset_ns
+        if last_ns is not None and stamp_ns <= last_ns:
+            if last_ns - stamp_ns > _CLOCK_RESET_NS:
+                offset_ns += last_ns + 1 - stamp_ns
+            stamp_ns = last_ns + 1
+        last_ns = stamp_ns
+        yield replace(frame, stamp_ns=stamp_ns)
+
+
+def _check_readable(path: Path) -> None:
+    try:
+        size = path.stat().st_size
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: no such file or folder") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if not (path.is_dir() or path.is_file()):
+        raise InputError(f"{path}: not a regular file or a folder")
+    if path.is_file() and size == 0:
+        raise InputError(f"{path}: the file is empty")
+
+
+def _image_frames(files: list[Path], fps: float) -> Iterator[Frame]:
+    def decode(index: int) -> Frame:
+        return Frame(read_image(files[index]), round(index * 1e9 / fps), files[index].name)
+
+    return readable_frames(range(len(files)), decode)
