@@ -197,7 +197,7 @@ def test_crowds_and_boxes_of_no_area_are_left_out(tmp_path):
         ("labelimg", "a.txt", "0 20 10 4 4", "fractions"),
         ("labelimg", "a.png", "", "could label"),
         ("labelimg", "classes.txt", "fish\n\nno\nsea star", "line 2: a blank line"),
-        ("roboflow", "data.yaml", "names: [", "not valid YAML"),
+        ("roboflow", "data.yaml", "names: [", "line 1: not valid YAML"),
         ("roboflow", "data.yaml", "train: train/images", "'names' must"),
         ("roboflow", "data.yaml", "train: gone\n" + YAML_NAMES, "'gone' is missing"),
     ],

@@ -29,9 +29,9 @@ def test_natural_order_follows_the_numbers(numbers, random):
 
 
 @quick
-@given(st.lists(st.text(max_size=5)))
-def test_any_names_can_be_ordered(names):
-    assert sorted(names, key=natural_key) == sorted(names[::-1], key=natural_key)
+@given(st.text(max_size=5), st.text(max_size=5))
+def test_any_two_names_have_an_order(a, b):
+    assert (natural_key(a) < natural_key(b) or natural_key(b) < natural_key(a)) == (a != b)
 
 
 def test_exif_rotation_is_honoured(tmp_path):

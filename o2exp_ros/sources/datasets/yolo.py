@@ -46,6 +46,8 @@ def read_yolo(path: Path, images: Path | None) -> Dataset:
 
 def _read_names(path: Path) -> dict[int, str]:
     lines = read_lines(path)
+    if not lines:
+        raise InputError(f"{path}: the file names no classes")
     for index, (number, _) in enumerate(lines):
         if number != index + 1:
             raise InputError(f"{path}, line {index + 1}: a blank line makes the class numbers ambiguous")
@@ -67,7 +69,11 @@ def _read_ultralytics_config(path: Path) -> tuple[dict[int, str], list[Path]]:
     try:
         config = yaml.load(read_text(path), yaml.BaseLoader)  # all strings: a class may be called "no"
     except yaml.YAMLError as error:
-        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(
+            f"{where}: not valid YAML: {getattr(error, 'problem', 'unprintable text')}"
+        ) from error
     names = config.get("names") if isinstance(config, dict) else None
     if isinstance(names, list):
         names = {str(index): name for index, name in enumerate(names)}
