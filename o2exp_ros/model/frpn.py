@@ -1,0 +1,105 @@
+"""FRPN, the fused region proposal network (eqs. 1-5), with one anchor point in each cell."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from o2exp_ros.model.neck import conv_block
+from o2exp_ros.classes import IGNORED
+from o2exp_ros.model.targets import Targets, area
+from o2exp_ros.model.trunk import STRIDES
+
+STRIDE = STRIDES[0]
+_CORE_CENTERNESS = 0.45  # anchors at least this central are foreground
+_HARD_NEGATIVES = 24  # per image
+
+
+def objectness(centerness: Tensor, foreground: Tensor) -> Tensor:
+    """Eq. 1."""
+    return (centerness * foreground).sqrt()
+
+
+def centerness_target(ltrb: Tensor) -> Tensor:
+    """Eq. 3, from an anchor's distances (..., 4) to the sides of a box; zero outside it."""
+    near = torch.minimum(ltrb[..., :2], ltrb[..., 2:]).clamp(min=0)
+    far = torch.maximum(ltrb[..., :2], ltrb[..., 2:]).clamp(min=1e-6)
+    return (near / far).prod(-1).sqrt()
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """FRPN's predictions at the A = H * W anchor points."""
+
+    xy: Tensor  # (A, 2)
+    foreground_logit: Tensor  # (B, A)
+    centerness: Tensor  # (B, A)
+    ltrb: Tensor  # (B, A, 4)
+    size_hw: tuple[int, int]
+
+
+class FRPN(nn.Module):
+    def __init__(self, *, width: int) -> None:
+        super().__init__()
+        self.tower = conv_block(width, width, 3)
+        self.predictor = nn.Conv2d(width, 6, 1)
+        nn.init.normal_(self.predictor.weight, std=0.01)
+
+    def forward(self, fused: Tensor) -> Anchors:
+        height, width = fused.shape[2:]
+        raw = self.predictor(self.tower(fused)).flatten(2).transpose(1, 2)
+        cells = torch.cartesian_prod(torch.arange(height), torch.arange(width)).to(fused.device)
+        return Anchors(
+            xy=(cells.flip(-1) + 0.5) * STRIDE,
+            foreground_logit=raw[..., 0],
+            centerness=raw[..., 1].sigmoid(),
+            ltrb=raw[..., 2:].clamp(max=5).exp() * 3 * STRIDE,
+            size_hw=(height, width),
+        )
+
+
+@torch.no_grad()
+def propose(anchors: Anchors, count: int) -> tuple[Tensor, Tensor]:
+    """The boxes (B, R, 4) and objectness (B, R) of the best anchors, local peaks first."""
+    scores = objectness(anchors.centerness, anchors.foreground_logit.sigmoid())
+    nearby = functional.max_pool2d(scores.unflatten(1, anchors.size_hw), 3, stride=1, padding=1).flatten(1)
+    best = torch.where(scores == nearby, scores, 0.3 * scores).topk(min(count, scores.shape[1])).indices
+    ltrb, xy = anchors.ltrb.gather(1, best[..., None].expand(-1, -1, 4)), anchors.xy[best]
+    return torch.cat([xy - ltrb[..., :2], xy + ltrb[..., 2:]], -1), scores.gather(1, best)
+
+
+def frpn_losses(anchors: Anchors, targets: Targets) -> dict[str, Tensor]:
+    """Eqs. 2, 4 and 5. Every object weighs the same, however many anchors it covers.
+
+    Centerness and localisation learn inside objects only, so they never call an unlabelled
+    animal background.
+    """
+    xy, boxes = anchors.xy[None, :, None], targets.xyxy[:, None]
+    distances = torch.cat([xy - boxes[..., :2], boxes[..., 2:] - xy], -1)  # (B, A, M, 4)
+    centrality = centerness_target(distances)
+    owned = (centrality > 0) & targets.is_object[:, None]
+    best_anchor = centrality == centrality.amax(1, keepdim=True)
+    core = owned & ((centrality >= _CORE_CENTERNESS) | best_anchor)
+    # An anchor serves the smallest object whose core it is in, else the one it is most central to.
+    claim = torch.where(core, 2 + 1 / (1 + area(boxes).sqrt()), centrality * owned)
+    owner = claim.argmax(-1)
+    is_owner = functional.one_hot(owner, claim.shape[-1]).bool()
+    objects = targets.is_object.sum().clamp(min=1)
+
+    def share(weights: Tensor) -> Tensor:
+        weights = weights * is_owner
+        return (weights / weights.sum(1, keepdim=True).clamp(min=1e-6)).sum(-1) / objects
+
+    ltrb = distances.gather(2, owner[..., None, None].expand(-1, -1, 1, 4))[:, :, 0]
+    size = (ltrb[..., :2] + ltrb[..., 2:]).clamp(min=STRIDE).repeat(1, 1, 2)
+    doubtful = ((centrality > 0) & (targets.labels == IGNORED)[:, None]).any(-1)
+    background = ~doubtful & ~(owned & (centrality > 0.2) | core).any(-1)
+    false_alarm = functional.softplus(anchors.foreground_logit) * background
+    hardest = false_alarm.topk(min(_HARD_NEGATIVES, false_alarm.shape[1])).values
+    missed = functional.softplus(-anchors.foreground_logit)
+    return {
+        "frpn_cls": (missed * share(core.float())).sum() + false_alarm.mean() + 0.5 * hardest.mean(),
+        "frpn_cent": 2 * ((anchors.centerness - centerness_target(ltrb)).abs() * share(owned.float())).sum(),
+        "frpn_loc": (((anchors.ltrb - ltrb).abs() / size).sum(-1) * share(centrality * owned)).sum(),
+    }

@@ -1,0 +1,31 @@
+"""The whole network: one trunk under two detectors."""
+
+import torch
+from torch import nn
+
+from o2exp_ros.model.bsdet import BSDet
+from o2exp_ros.model.opensld import OpenSLD
+from o2exp_ros.model.trunk import Trunk
+from o2exp_ros.settings import ModelSettings
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+class Network(nn.Module):
+    def __init__(self, *, settings: ModelSettings, classes: int, pretrained: bool = False) -> None:
+        super().__init__()
+        self.settings = settings
+        self.trunk = Trunk(backbone=settings.backbone, pretrained=pretrained)
+        channels, neck, head = self.trunk.channels, settings.neck_width, settings.head_width
+        self.bsdet = BSDet(channels=channels, neck_width=neck, head_width=head, classes=classes)
+        self.opensld = OpenSLD(channels=channels, neck_width=neck, head_width=head, classes=classes)
+
+    @property
+    def device(self) -> torch.device:
+        return self.bsdet.vectors.device
+
+    def placed(self, device: torch.device) -> "Network":
+        """This network on the device, in the memory layout whose convolutions are fastest."""
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]

@@ -1,0 +1,79 @@
+"""OpenSLD, the open-set detector. It never changes after base training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from o2exp_ros.model.dem import DEM
+from o2exp_ros.model.frpn import FRPN, frpn_losses, propose
+from o2exp_ros.model.neck import Neck
+from o2exp_ros.model.pls import PlsThresholds, select_pseudo_labels
+from o2exp_ros.model.regions import (
+    TRAINING_PROPOSALS,
+    RegionEncoder,
+    localisation_loss,
+    refine,
+    training_regions,
+)
+from o2exp_ros.classes import BACKGROUND, IGNORED, UNKNOWN
+from o2exp_ros.model.targets import Targets, masked_mean, match
+from o2exp_ros.model.trunk import Maps
+
+_IOU_WEIGHT, _DEM_WEIGHT = 2.0, 0.2  # eq. 14's other weights are 1
+
+
+@dataclass(frozen=True)
+class OpenSLDOutput:
+    hidden: Tensor  # (B, R, D)
+    logits: Tensor  # (B, R, K + 2): the known classes, unknown, background
+    iou: Tensor  # (B, R) predicted overlap with an object
+    deltas: Tensor  # (B, R, 4)
+
+
+class OpenSLD(nn.Module):
+    def __init__(self, *, channels: Sequence[int], neck_width: int, head_width: int, classes: int) -> None:
+        super().__init__()
+        self.classes = classes
+        self.neck = Neck(channels=channels, width=neck_width)
+        self.frpn = FRPN(width=neck_width)
+        self.encoder = RegionEncoder(channels=channels, neck_width=neck_width, width=head_width)
+        self.classifier = nn.Linear(head_width, classes + 2)
+        self.iou_branch = nn.Linear(head_width, 1)
+        self.localiser = nn.Linear(head_width, 4)
+        self.dem = DEM(width=head_width, classes=classes)
+
+    def describe(self, maps: Maps, fused: Tensor, regions: Tensor) -> OpenSLDOutput:
+        hidden = self.encoder(maps, fused, regions)
+        iou = self.iou_branch(hidden)[..., 0].sigmoid()
+        return OpenSLDOutput(hidden, self.classifier(hidden), iou, self.localiser(hidden))
+
+    def losses(self, maps: Maps, targets: Targets, pls: PlsThresholds | None) -> dict[str, Tensor]:
+        """The terms of eq. 14, weighted."""
+        fused = self.neck(maps)
+        anchors = self.frpn(fused)
+        proposals, objectness = propose(anchors, TRAINING_PROPOSALS)
+        regions = training_regions(proposals, targets)
+        output = self.describe(maps, fused, regions)
+
+        # Boxes are learned from true labels only. Pseudo-labels teach the classifier, and spare FRPN.
+        placed = match(regions, targets)
+        labels, anchor_targets = placed.labels, targets
+        if pls is not None:
+            iou, deltas = (t.detach()[:, : proposals.shape[1]] for t in (output.iou, output.deltas))
+            chosen = select_pseudo_labels(proposals, objectness, iou, targets, pls)
+            labels = match(regions, targets.extended(refine(proposals, deltas), chosen, UNKNOWN)).labels
+            anchor_targets = targets.extended(refine(proposals, deltas), chosen, IGNORED)
+
+        channel = torch.where(labels == UNKNOWN, self.classes, labels)
+        channel = torch.where(labels == BACKGROUND, self.classes + 1, channel)
+        wrong = functional.cross_entropy(output.logits.transpose(1, 2), channel.clamp(min=0), reduction="none")
+        return {
+            **frpn_losses(anchors, anchor_targets),
+            "iou": _IOU_WEIGHT * masked_mean((output.iou - placed.iou).abs(), placed.iou > 0.1),
+            "loc": localisation_loss(regions, output.deltas, placed),
+            "cls": masked_mean(wrong, labels != IGNORED),
+            **{name: _DEM_WEIGHT * loss for name, loss in self.dem(output.hidden, output.logits, labels).items()},
+        }

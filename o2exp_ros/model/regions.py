@@ -1,0 +1,94 @@
+"""Regions of interest: drawing them for training, pooling their features and refining their boxes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.ops import roi_align
+
+from o2exp_ros.model.frpn import STRIDE
+from o2exp_ros.model.targets import Matches, Targets, masked_mean
+from o2exp_ros.model.trunk import STRIDES, Maps
+
+TRAINING_PROPOSALS = 24
+_JITTERED = 20
+_GRID = 5
+_CONTEXT = 1.3  # the pooled window, relative to the box
+_DELTA_SCALE = 0.2
+
+
+def centre_and_size(xyxy: Tensor) -> tuple[Tensor, Tensor]:
+    return (xyxy[..., :2] + xyxy[..., 2:]) / 2, (xyxy[..., 2:] - xyxy[..., :2]).clamp(min=1)
+
+
+def corners(centre: Tensor, size: Tensor) -> Tensor:
+    return torch.cat([centre - size / 2, centre + size / 2], -1)
+
+
+def encode(regions: Tensor, xyxy: Tensor) -> Tensor:
+    """The deltas that `refine` turns from the regions into the boxes."""
+    (centre, size), (true_centre, true_size) = centre_and_size(regions), centre_and_size(xyxy)
+    return torch.cat([(true_centre - centre) / size, (true_size / size).log()], -1) / _DELTA_SCALE
+
+
+def refine(regions: Tensor, deltas: Tensor) -> Tensor:
+    centre, size = centre_and_size(regions)
+    deltas = deltas * _DELTA_SCALE
+    return corners(centre + deltas[..., :2] * size, size * deltas[..., 2:].clamp(max=3).exp())
+
+
+def localisation_loss(regions: Tensor, deltas: Tensor, matches: Matches) -> Tensor:
+    error = (deltas - encode(regions, matches.nearest_xyxy)).abs().mean(-1)
+    return masked_mean(error, matches.iou >= 0.4)
+
+
+def training_regions(proposals: Tensor, targets: Targets) -> Tensor:
+    """The proposals, followed by boxes scattered near and far around the objects."""
+    chosen = torch.multinomial(targets.is_object + 1e-6, _JITTERED, replacement=True)
+    around = targets.xyxy.gather(1, chosen[..., None].expand(-1, -1, 4))
+    stand_in = proposals[:, torch.arange(_JITTERED) % proposals.shape[1]]
+    around = torch.where(targets.is_object.gather(1, chosen)[..., None], around, stand_in)
+    spread = torch.linspace(0.2, 1.8, _JITTERED, device=around.device)[:, None]
+    return torch.cat([proposals, refine(around, torch.randn_like(around) * spread)], 1)
+
+
+def box_mean(feature: Tensor, xyxy: Tensor, stride: int) -> Tensor:
+    """The mean (B, R, C) of a map over boxes (B, R, 4), each cell weighed by how much of it is covered."""
+
+    def coverage(low: Tensor, high: Tensor, cells: int) -> Tensor:
+        edges = torch.arange(cells, device=feature.device) * stride
+        covered = torch.minimum(high[..., None], edges + stride) - torch.maximum(low[..., None], edges)
+        return functional.normalize(covered.clamp(min=0), p=1, dim=-1)
+
+    rows = coverage(xyxy[..., 1], xyxy[..., 3], feature.shape[2])
+    columns = coverage(xyxy[..., 0], xyxy[..., 2], feature.shape[3])
+    return (rows[..., None] * columns[..., None, :]).flatten(2) @ feature.flatten(2).transpose(1, 2)
+
+
+def appearance(maps: Maps, xyxy: Tensor) -> Tensor:
+    """What the middle of each box looks like to the trunk: (B, R, all its channels)."""
+    centre, size = centre_and_size(xyxy)
+    middle = corners(centre, 0.7 * size)
+    return torch.cat([box_mean(m, middle, stride) for m, stride in zip(maps, STRIDES, strict=True)], -1)
+
+
+class RegionEncoder(nn.Module):
+    """A region's feature: its layout from the neck, and its appearance straight from the trunk.
+
+    A neck keeps only what tells its training classes apart. The second path lets a head learn
+    a new class from what the neck dropped.
+    """
+
+    def __init__(self, *, channels: Sequence[int], neck_width: int, width: int) -> None:
+        super().__init__()
+        self.layout = nn.Linear(neck_width * _GRID**2, width)
+        self.appearance = nn.Sequential(nn.BatchNorm1d(sum(channels), eps=1e-2), nn.Linear(sum(channels), width))
+        self.mix = nn.Sequential(nn.LayerNorm(width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
+
+    def forward(self, maps: Maps, fused: Tensor, regions: Tensor) -> Tensor:
+        centre, size = centre_and_size(regions)
+        windows = list(corners(centre, size * _CONTEXT))
+        grid = roi_align(fused, windows, _GRID, 1 / STRIDE, sampling_ratio=1, aligned=True)
+        summed = self.layout(grid.flatten(1)) + self.appearance(appearance(maps, regions).flatten(0, 1))
+        return self.mix(summed).unflatten(0, regions.shape[:2])

@@ -1,0 +1,88 @@
+"""The model format: safetensors with a description and a checksum. Reading it needs no torch."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from o2exp_ros.classes import ClassInfo
+from o2exp_ros.errors import InputError
+from o2exp_ros.settings import ModelSettings
+
+FORMAT_VERSION = 1
+SHIPPED_MODEL = Path(__file__).parent / "weights" / "base.safetensors"
+_LARGEST_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A whole model, or an update: the arrays that differ from the base model that it names."""
+
+    arrays: dict[str, np.ndarray]
+    settings: ModelSettings
+    classes: tuple[ClassInfo, ...]
+    base_checksum: str = ""  # empty in a whole model
+
+    def _description(self) -> str:
+        classes = [asdict(info) for info in self.classes]
+        return json.dumps({"settings": asdict(self.settings), "classes": classes, "base": self.base_checksum})
+
+    @cached_property
+    def checksum(self) -> str:
+        return _checksum(self._description(), self.arrays)
+
+    def to_bytes(self) -> bytes:
+        metadata = {"o2exp_format": str(FORMAT_VERSION), "description": self._description(), "sha256": self.checksum}
+        return safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in self.arrays.items()}, metadata)
+
+    def updated(self, update: "ModelFile") -> "ModelFile":
+        """The whole model that an update of this one stands for."""
+        if update.base_checksum != self.checksum:
+            raise InputError("the model update was made from another base model")
+        return replace(self, arrays=self.arrays | update.arrays, classes=update.classes)
+
+    @staticmethod
+    def from_bytes(data: bytes, name: str) -> "ModelFile":
+        try:
+            arrays = safetensors.numpy.load(data)
+        except (safetensors.SafetensorError, KeyError, TypeError) as error:
+            raise InputError(f"{name}: not an o2exp model, or cut short") from error
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")]).get("__metadata__", {})
+        if "o2exp_format" not in header:
+            raise InputError(f"{name}: not an o2exp model")
+        if header["o2exp_format"] != str(FORMAT_VERSION):
+            raise InputError(f"{name}: model format {header['o2exp_format']} needs a newer o2exp")
+        if header.get("sha256") != _checksum(header.get("description", ""), arrays):
+            raise InputError(f"{name}: the model is damaged (its checksum does not match)")
+        description = json.loads(header["description"])
+        classes = tuple(ClassInfo(**info) for info in description["classes"])
+        return ModelFile(arrays, ModelSettings(**description["settings"]), classes, description["base"])
+
+    @staticmethod
+    def read(path: Path) -> "ModelFile":
+        try:
+            if path.stat().st_size > _LARGEST_BYTES:
+                raise InputError(f"{path}: not an o2exp model (over 2 GB)")
+            return ModelFile.from_bytes(path.read_bytes(), str(path))
+        except OSError as error:
+            raise InputError(f"{path}: cannot read the model: {error.strerror}") from error
+
+
+def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def read_whole_model(path: Path | None) -> ModelFile:
+    """The model at `path`, by default the shipped one."""
+    model = ModelFile.read(path or SHIPPED_MODEL)
+    if model.base_checksum:
+        raise InputError(f"{path}: holds only a mission's update; use --mission with the mission's folder")
+    return model
