@@ -23,7 +23,9 @@ FIELDS: dict[str, Field[Any]] = {
 
 
 def flattened(settings: Settings) -> dict[str, Any]:
-    return {name: getattr(getattr(settings, name.partition(".")[0]), field.name) for name, field in FIELDS.items()}
+    return {
+        name: getattr(getattr(settings, name.partition(".")[0]), field.name) for name, field in FIELDS.items()
+    }
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -37,7 +37,11 @@ class ModelFile:
         return _checksum(self._description(), self.arrays)
 
     def to_bytes(self) -> bytes:
-        metadata = {"o2exp_format": str(FORMAT_VERSION), "description": self._description(), "sha256": self.checksum}
+        metadata = {
+            "o2exp_format": str(FORMAT_VERSION),
+            "description": self._description(),
+            "sha256": self.checksum,
+        }
         return safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in self.arrays.items()}, metadata)
 
     def updated(self, update: "ModelFile") -> "ModelFile":

@@ -22,13 +22,13 @@ class ModelSettings:
 class TrainSettings:
     """Base training."""
 
-    steps: int = setting(4000, "Optimiser steps", 1, 10**7)
+    steps: int = setting(4500, "Optimiser steps", 1, 10**7)
     batch_size: int = setting(8, "Crops in a step", 2, 1024)
-    crop_size: int = setting(256, "Side of a crop, in pixels; rounded up to a multiple of 32", 64, 2048)
+    crop_size: int = setting(224, "Side of a crop, in pixels; rounded up to a multiple of 32", 64, 2048)
     learning_rate: float = setting(2e-3, "Peak AdamW rate of the detectors", 0, 1)
-    trunk_learning_rate: float = setting(5e-4, "Peak AdamW rate of the trunk", 0, 1)
+    trunk_learning_rate: float = setting(7e-4, "Peak AdamW rate of the trunk", 0, 1)
     pretrained: bool = setting(True, "Start from the backbone's published weights (one download)")
-    cutout_share: float = setting(0.5, "Share of crops that get pasted shapes as unknown objects", 0, 1)
+    cutout_share: float = setting(0.4, "Share of crops that get pasted shapes as unknown objects", 0, 1)
     pls_start: float = setting(0.4, "Share of the schedule after which PLS labels unknowns", 0, 1)
     pls_iou: float = setting(0.1, "PLS: most overlap with a labelled box (alpha IoU)", 0, 1)
     pls_objectness: float = setting(0.6, "PLS: least objectness (alpha obj)", 0, 1)
@@ -54,7 +54,9 @@ class SampleSettings:
     interval: float = setting(0.5, "Least time between sampled frames of one scene, in seconds", 0, 3600)
     per_frame: int = setting(10, "Most unknown objects sampled from a frame", 1, 100)
     views_per_track: int = setting(3, "Best views kept of each track", 1, 100)
-    capacity: int = setting(1500, "Most samples waiting for a class; the weakest and oldest go first", 10, 5000)
+    capacity: int = setting(
+        1500, "Most samples waiting for a class; the weakest and oldest go first", 10, 5000
+    )
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,9 @@ class LearnSettings:
     head_gradient: float = setting(0.01, "Factor on the RoI head's gradient into the neck (lambda h)", 0, 1)
     distillation: float = setting(1.0, "Weight of the distillation losses", 0, 1000)
     exemplars_per_class: int = setting(16, "Herded exemplars stored for each learned class", 4, 200)
-    most_forgetting: float = setting(0.08, "An update that loses more mAP (0-1) on held-out exemplars is dropped", 0, 1)
+    most_forgetting: float = setting(
+        0.08, "An update that loses more mAP (0-1) on held-out exemplars is dropped", 0, 1
+    )
     seed: int = setting(0, "Seed of the updates", 0, 2**31 - 1)
 
 

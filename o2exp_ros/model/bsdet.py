@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from o2exp_ros.classes import BACKGROUND, IGNORED
 from o2exp_ros.model.frpn import FRPN, Anchors, frpn_losses, propose
 from o2exp_ros.model.neck import Neck
 from o2exp_ros.model.regions import TRAINING_PROPOSALS, RegionEncoder, localisation_loss, training_regions
 from o2exp_ros.model.similarity import VECTOR_WIDTH, cosines, focal_loss, one_hot, similarity, triplet_loss
-from o2exp_ros.classes import BACKGROUND, IGNORED
 from o2exp_ros.model.targets import Matches, Targets, masked_mean, match
 from o2exp_ros.model.trunk import Maps
 
@@ -40,7 +40,9 @@ def hard_negative_losses(cosine: Tensor, negative_cosine: Tensor, matches: Match
     """Push well-placed regions and near misses (IoU 0.3-0.4) apart."""
     nearest = one_hot(matches.nearest_labels, cosine.shape[-1])
     tight = nearest & (matches.iou >= 0.7)[..., None]
-    near_miss = nearest & ((matches.iou >= 0.3) & (matches.iou < 0.4) & (matches.labels == BACKGROUND))[..., None]
+    near_miss = (
+        nearest & ((matches.iou >= 0.3) & (matches.iou < 0.4) & (matches.labels == BACKGROUND))[..., None]
+    )
     lead = cosine - negative_cosine
     return {
         "negative_margin": masked_mean((_NEGATIVE_MARGIN - lead).relu(), tight)
@@ -75,7 +77,7 @@ class BSDet(nn.Module):
         self.vectors = nn.Parameter(torch.cat([self.vectors.detach(), vectors]))
         self.negatives = nn.Parameter(torch.cat([self.negatives.detach(), negatives]))
 
-    def describe(self, maps: Maps, fused: Tensor, regions: Tensor) -> BSDetOutput:
+    def describe(self, maps: Maps, fused: Maps, regions: Tensor) -> BSDetOutput:
         hidden = self.encoder(maps, fused, regions)
         features = self.projection(hidden)
         return BSDetOutput(regions, features, cosines(features, self.vectors), self.localiser(hidden))
@@ -85,9 +87,11 @@ class BSDet(nn.Module):
     ) -> tuple[Anchors, BSDetOutput]:
         """The training pass. The two factors are eq. 21's, and act where the heads meet the neck."""
         fused = self.neck(maps)
-        anchors = self.rpn(rescale_gradient(fused, rpn_gradient))
+        anchors = self.rpn([rescale_gradient(level, rpn_gradient) for level in fused])
         regions = training_regions(propose(anchors, TRAINING_PROPOSALS)[0], targets)
-        return anchors, self.describe(maps, rescale_gradient(fused, head_gradient), regions)
+        return anchors, self.describe(
+            maps, [rescale_gradient(level, head_gradient) for level in fused], regions
+        )
 
     def losses(self, anchors: Anchors, output: BSDetOutput, targets: Targets) -> dict[str, Tensor]:
         matches = match(output.regions, targets)

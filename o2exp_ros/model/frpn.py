@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from o2exp_ros.model.neck import conv_block
 from o2exp_ros.classes import IGNORED
+from o2exp_ros.model.neck import conv_block
 from o2exp_ros.model.targets import Targets, area
-from o2exp_ros.model.trunk import STRIDES
+from o2exp_ros.model.trunk import STRIDES, Maps
 
-STRIDE = STRIDES[0]
+_LEVEL_SIZES = ((0, 56), (36, 128), (90, 1e6))  # root of the area of the objects that each level answers for
 _CORE_CENTERNESS = 0.45  # anchors at least this central are foreground
 _HARD_NEGATIVES = 24  # per image
 
@@ -30,46 +30,56 @@ def centerness_target(ltrb: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Anchors:
-    """FRPN's predictions at the A = H * W anchor points."""
+    """FRPN's predictions at the A anchor points of all levels, finest level first."""
 
     xy: Tensor  # (A, 2)
+    levels: Tensor  # (A,)
     foreground_logit: Tensor  # (B, A)
     centerness: Tensor  # (B, A)
     ltrb: Tensor  # (B, A, 4)
-    size_hw: tuple[int, int]
+    sizes_hw: list[tuple[int, int]]
 
 
 class FRPN(nn.Module):
     def __init__(self, *, width: int) -> None:
         super().__init__()
-        self.tower = conv_block(width, width, 3)
-        self.predictor = nn.Conv2d(width, 6, 1)
-        nn.init.normal_(self.predictor.weight, std=0.01)
+        predictors = [nn.Conv2d(width, 6, 1) for _ in STRIDES]
+        for predictor in predictors:
+            nn.init.normal_(predictor.weight, std=0.01)
+        self.heads = nn.ModuleList(nn.Sequential(conv_block(width, width, 3), p) for p in predictors)
 
-    def forward(self, fused: Tensor) -> Anchors:
-        height, width = fused.shape[2:]
-        raw = self.predictor(self.tower(fused)).flatten(2).transpose(1, 2)
-        cells = torch.cartesian_prod(torch.arange(height), torch.arange(width)).to(fused.device)
+    def forward(self, fused: Maps) -> Anchors:
+        raw = torch.cat([head(level).flatten(2) for head, level in zip(self.heads, fused, strict=True)], 2).mT
+        sizes_hw = [(level.shape[2], level.shape[3]) for level in fused]
+        cells = torch.cat([torch.cartesian_prod(torch.arange(h), torch.arange(w)) for h, w in sizes_hw])
+        levels = torch.repeat_interleave(torch.tensor([h * w for h, w in sizes_hw]))
+        stride = torch.tensor(STRIDES)[levels, None].to(raw.device)
         return Anchors(
-            xy=(cells.flip(-1) + 0.5) * STRIDE,
+            xy=(cells.flip(-1).to(raw.device) + 0.5) * stride,
+            levels=levels.to(raw.device),
             foreground_logit=raw[..., 0],
             centerness=raw[..., 1].sigmoid(),
-            ltrb=raw[..., 2:].clamp(max=5).exp() * 3 * STRIDE,
-            size_hw=(height, width),
+            ltrb=raw[..., 2:].clamp(max=5).exp() * 2 * stride,
+            sizes_hw=sizes_hw,
         )
 
 
 @torch.no_grad()
 def propose(anchors: Anchors, count: int) -> tuple[Tensor, Tensor]:
-    """The boxes (B, R, 4) and objectness (B, R) of the best anchors, local peaks first."""
+    """The boxes (B, R, 4) and objectness (B, R) of the best anchors, each level's local peaks first."""
     scores = objectness(anchors.centerness, anchors.foreground_logit.sigmoid())
-    nearby = functional.max_pool2d(scores.unflatten(1, anchors.size_hw), 3, stride=1, padding=1).flatten(1)
+    by_level = zip(scores.split([h * w for h, w in anchors.sizes_hw], 1), anchors.sizes_hw, strict=True)
+    nearby = torch.cat(
+        [functional.max_pool2d(s.unflatten(1, hw), 3, 1, 1).flatten(1) for s, hw in by_level], 1
+    )
     best = torch.where(scores == nearby, scores, 0.3 * scores).topk(min(count, scores.shape[1])).indices
     ltrb, xy = anchors.ltrb.gather(1, best[..., None].expand(-1, -1, 4)), anchors.xy[best]
     return torch.cat([xy - ltrb[..., :2], xy + ltrb[..., 2:]], -1), scores.gather(1, best)
 
 
-def frpn_losses(anchors: Anchors, targets: Targets) -> dict[str, Tensor]:
+def frpn_losses(
+    anchors: Anchors, targets: Targets, *, hard_negative_weight: float = 0.5
+) -> dict[str, Tensor]:
     """Eqs. 2, 4 and 5. Every object weighs the same, however many anchors it covers.
 
     Centerness and localisation learn inside objects only, so they never call an unlabelled
@@ -78,8 +88,9 @@ def frpn_losses(anchors: Anchors, targets: Targets) -> dict[str, Tensor]:
     xy, boxes = anchors.xy[None, :, None], targets.xyxy[:, None]
     distances = torch.cat([xy - boxes[..., :2], boxes[..., 2:] - xy], -1)  # (B, A, M, 4)
     centrality = centerness_target(distances)
-    owned = (centrality > 0) & targets.is_object[:, None]
-    best_anchor = centrality == centrality.amax(1, keepdim=True)
+    low, high = torch.tensor(_LEVEL_SIZES, device=xy.device)[anchors.levels, :, None].unbind(1)
+    owned = (centrality > 0) & targets.is_object[:, None] & (area(boxes) >= low**2) & (area(boxes) < high**2)
+    best_anchor = centrality == (centrality * owned).amax(1, keepdim=True)
     core = owned & ((centrality >= _CORE_CENTERNESS) | best_anchor)
     # An anchor serves the smallest object whose core it is in, else the one it is most central to.
     claim = torch.where(core, 2 + 1 / (1 + area(boxes).sqrt()), centrality * owned)
@@ -92,14 +103,16 @@ def frpn_losses(anchors: Anchors, targets: Targets) -> dict[str, Tensor]:
         return (weights / weights.sum(1, keepdim=True).clamp(min=1e-6)).sum(-1) / objects
 
     ltrb = distances.gather(2, owner[..., None, None].expand(-1, -1, 1, 4))[:, :, 0]
-    size = (ltrb[..., :2] + ltrb[..., 2:]).clamp(min=STRIDE).repeat(1, 1, 2)
+    size = (ltrb[..., :2] + ltrb[..., 2:]).clamp(min=STRIDES[0]).repeat(1, 1, 2)
     doubtful = ((centrality > 0) & (targets.labels == IGNORED)[:, None]).any(-1)
     background = ~doubtful & ~(owned & (centrality > 0.2) | core).any(-1)
     false_alarm = functional.softplus(anchors.foreground_logit) * background
     hardest = false_alarm.topk(min(_HARD_NEGATIVES, false_alarm.shape[1])).values
     missed = functional.softplus(-anchors.foreground_logit)
     return {
-        "frpn_cls": (missed * share(core.float())).sum() + false_alarm.mean() + 0.5 * hardest.mean(),
+        "frpn_cls": (missed * share(core.float())).sum()
+        + false_alarm.mean()
+        + hard_negative_weight * hardest.mean(),
         "frpn_cent": 2 * ((anchors.centerness - centerness_target(ltrb)).abs() * share(owned.float())).sum(),
         "frpn_loc": (((anchors.ltrb - ltrb).abs() / size).sum(-1) * share(centrality * owned)).sum(),
     }

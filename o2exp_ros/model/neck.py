@@ -1,8 +1,8 @@
-"""A top-down pyramid that fuses the trunk's maps into one at stride 8."""
+"""A top-down pyramid over the trunk's maps."""
 
 from collections.abc import Sequence
 
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
 from o2exp_ros.model.trunk import Maps
@@ -24,9 +24,9 @@ class Neck(nn.Module):
         )
         self.blends = nn.ModuleList(conv_block(width, width, 3) for _ in channels)
 
-    def forward(self, maps: Maps) -> Tensor:
-        fused = self.blends[-1](self.laterals[-1](maps[-1]))
+    def forward(self, maps: Maps) -> Maps:
+        fused = [self.blends[-1](self.laterals[-1](maps[-1]))]
         for level in reversed(range(len(maps) - 1)):
-            above = functional.interpolate(fused, scale_factor=2.0)
-            fused = self.blends[level](self.laterals[level](maps[level]) + above)
+            above = functional.interpolate(fused[0], scale_factor=2.0)
+            fused.insert(0, self.blends[level](self.laterals[level](maps[level]) + above))
         return fused

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from o2exp_ros.classes import BACKGROUND, IGNORED, UNKNOWN
 from o2exp_ros.model.dem import DEM
 from o2exp_ros.model.frpn import FRPN, frpn_losses, propose
 from o2exp_ros.model.neck import Neck
@@ -18,7 +19,6 @@ from o2exp_ros.model.regions import (
     refine,
     training_regions,
 )
-from o2exp_ros.classes import BACKGROUND, IGNORED, UNKNOWN
 from o2exp_ros.model.targets import Targets, masked_mean, match
 from o2exp_ros.model.trunk import Maps
 
@@ -45,7 +45,7 @@ class OpenSLD(nn.Module):
         self.localiser = nn.Linear(head_width, 4)
         self.dem = DEM(width=head_width, classes=classes)
 
-    def describe(self, maps: Maps, fused: Tensor, regions: Tensor) -> OpenSLDOutput:
+    def describe(self, maps: Maps, fused: Maps, regions: Tensor) -> OpenSLDOutput:
         hidden = self.encoder(maps, fused, regions)
         iou = self.iou_branch(hidden)[..., 0].sigmoid()
         return OpenSLDOutput(hidden, self.classifier(hidden), iou, self.localiser(hidden))
@@ -69,11 +69,16 @@ class OpenSLD(nn.Module):
 
         channel = torch.where(labels == UNKNOWN, self.classes, labels)
         channel = torch.where(labels == BACKGROUND, self.classes + 1, channel)
-        wrong = functional.cross_entropy(output.logits.transpose(1, 2), channel.clamp(min=0), reduction="none")
+        wrong = functional.cross_entropy(
+            output.logits.transpose(1, 2), channel.clamp(min=0), reduction="none"
+        )
         return {
-            **frpn_losses(anchors, anchor_targets),
+            **frpn_losses(anchors, anchor_targets, hard_negative_weight=0.15),
             "iou": _IOU_WEIGHT * masked_mean((output.iou - placed.iou).abs(), placed.iou > 0.1),
             "loc": localisation_loss(regions, output.deltas, placed),
             "cls": masked_mean(wrong, labels != IGNORED),
-            **{name: _DEM_WEIGHT * loss for name, loss in self.dem(output.hidden, output.logits, labels).items()},
+            **{
+                name: _DEM_WEIGHT * loss
+                for name, loss in self.dem(output.hidden, output.logits, labels).items()
+            },
         }

@@ -29,7 +29,9 @@ def select_pseudo_labels(
     """Which (B, R) of the proposals (B, R, 4) become pseudo-labels, once the caller has refined them."""
     overlap = (pairwise_iou(proposals, targets.xyxy) * (targets.labels != BACKGROUND)[:, None]).amax(-1)
     confidence = fused_confidence(objectness, predicted_iou)
-    passed = (overlap < thresholds.iou) & (objectness > thresholds.objectness) & (confidence > thresholds.fused)
+    passed = (
+        (overlap < thresholds.iou) & (objectness > thresholds.objectness) & (confidence > thresholds.fused)
+    )
     images, regions = passed.nonzero(as_tuple=True)
     kept = batched_nms(proposals[passed], confidence[passed], images, _NMS_IOU)
     chosen = torch.zeros_like(passed)

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import roi_align
 
-from o2exp_ros.model.frpn import STRIDE
 from o2exp_ros.model.targets import Matches, Targets, masked_mean
 from o2exp_ros.model.trunk import STRIDES, Maps
 
-TRAINING_PROPOSALS = 24
-_JITTERED = 20
+TRAINING_PROPOSALS = 28
+_JITTERED = 16
 _GRID = 5
 _CONTEXT = 1.3  # the pooled window, relative to the box
 _DELTA_SCALE = 0.2
@@ -53,6 +51,33 @@ def training_regions(proposals: Tensor, targets: Targets) -> Tensor:
     return torch.cat([proposals, refine(around, torch.randn_like(around) * spread)], 1)
 
 
+def sample_grid(feature: Tensor, xyxy: Tensor, stride: int) -> Tensor:
+    """RoIAlign with one sample in each bin: (B * R, bins, C), zero outside the map.
+
+    Written as a weighted look-up, whose backward pass on a CPU is far cheaper than torchvision's.
+    """
+    batch, channels, height, width = feature.shape
+    steps = (torch.arange(_GRID, device=xyxy.device) + 0.5) / _GRID
+
+    def taps(low: Tensor, high: Tensor, cells: int) -> tuple[Tensor, Tensor]:
+        at = (low[..., None] + (high - low)[..., None] * steps)[..., None] / stride - 0.5
+        index = at.floor().long() + torch.arange(2, device=xyxy.device)
+        return index.clamp(0, cells - 1), (1 - (at - index).abs()) * ((index >= 0) & (index < cells))
+
+    (rows, row_weights), (columns, column_weights) = (
+        taps(xyxy[..., 1], xyxy[..., 3], height),
+        taps(xyxy[..., 0], xyxy[..., 2], width),
+    )
+    rows = rows + height * torch.arange(batch, device=xyxy.device)[:, None, None, None]
+    index = rows[..., :, None, :, None] * width + columns[..., None, :, None, :]
+    weights = row_weights[..., :, None, :, None] * column_weights[..., None, :, None, :]
+    table = feature.permute(0, 2, 3, 1).reshape(-1, channels)
+    pooled = functional.embedding_bag(
+        index.view(-1, 4), table, per_sample_weights=weights.view(-1, 4), mode="sum"
+    )
+    return pooled.view(-1, _GRID**2, channels)
+
+
 def box_mean(feature: Tensor, xyxy: Tensor, stride: int) -> Tensor:
     """The mean (B, R, C) of a map over boxes (B, R, 4), each cell weighed by how much of it is covered."""
 
@@ -67,10 +92,12 @@ def box_mean(feature: Tensor, xyxy: Tensor, stride: int) -> Tensor:
 
 
 def appearance(maps: Maps, xyxy: Tensor) -> Tensor:
-    """What the middle of each box looks like to the trunk: (B, R, all its channels)."""
+    """What the middle of each box looks like to the trunk: (B, R, all the maps' channels)."""
     centre, size = centre_and_size(xyxy)
     middle = corners(centre, 0.7 * size)
-    return torch.cat([box_mean(m, middle, stride) for m, stride in zip(maps, STRIDES, strict=True)], -1)
+    return torch.cat(
+        [box_mean(m, middle, stride) for m, stride in zip(maps, STRIDES[: len(maps)], strict=True)], -1
+    )
 
 
 class RegionEncoder(nn.Module):
@@ -83,12 +110,13 @@ class RegionEncoder(nn.Module):
     def __init__(self, *, channels: Sequence[int], neck_width: int, width: int) -> None:
         super().__init__()
         self.layout = nn.Linear(neck_width * _GRID**2, width)
-        self.appearance = nn.Sequential(nn.BatchNorm1d(sum(channels), eps=1e-2), nn.Linear(sum(channels), width))
+        self.appearance = nn.Sequential(
+            nn.BatchNorm1d(sum(channels), eps=1e-2), nn.Linear(sum(channels), width)
+        )
         self.mix = nn.Sequential(nn.LayerNorm(width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
 
-    def forward(self, maps: Maps, fused: Tensor, regions: Tensor) -> Tensor:
+    def forward(self, maps: Maps, fused: Maps, regions: Tensor) -> Tensor:
         centre, size = centre_and_size(regions)
-        windows = list(corners(centre, size * _CONTEXT))
-        grid = roi_align(fused, windows, _GRID, 1 / STRIDE, sampling_ratio=1, aligned=True)
+        grid = sample_grid(fused[0], corners(centre, size * _CONTEXT), STRIDES[0])
         summed = self.layout(grid.flatten(1)) + self.appearance(appearance(maps, regions).flatten(0, 1))
         return self.mix(summed).unflatten(0, regions.shape[:2])

@@ -60,7 +60,9 @@ def area(xyxy: Tensor) -> Tensor:
 def intersection(a: Tensor, b: Tensor) -> Tensor:
     """(B, R, 4), (B, M, 4) -> (B, R, M)."""
     a, b = a[:, :, None], b[:, None]
-    return (torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])).clamp(min=0).prod(-1)
+    return (
+        (torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])).clamp(min=0).prod(-1)
+    )
 
 
 def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:

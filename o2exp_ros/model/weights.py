@@ -13,7 +13,10 @@ from o2exp_ros.modelfile import ModelFile
 def weight_arrays(module: nn.Module, prefix: str = "") -> dict[str, np.ndarray]:
     """Matrices and kernels in half precision; the small vectors, whose range is wider, in full."""
     state = module.state_dict(prefix=prefix)
-    return {name: (value.half() if value.ndim > 1 else value).cpu().numpy().copy() for name, value in state.items()}
+    return {
+        name: (value.half() if value.ndim > 1 else value).cpu().numpy().copy()
+        for name, value in state.items()
+    }
 
 
 def _load(module: nn.Module, model: ModelFile, prefix: str) -> None:
@@ -21,7 +24,9 @@ def _load(module: nn.Module, model: ModelFile, prefix: str) -> None:
     try:
         module.load_state_dict(state)
     except RuntimeError as error:
-        raise InputError(f"the model's weights do not fit its architecture ({model.settings.backbone})") from error
+        raise InputError(
+            f"the model's weights do not fit its architecture ({model.settings.backbone})"
+        ) from error
 
 
 def load_bsdet(model: ModelFile, network: Network) -> BSDet:

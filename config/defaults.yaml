@@ -1,0 +1,106 @@
+# Every setting with its default, and its range in brackets. Copy what you want to change into a file
+# of your own, and give that as `--config FILE` or `config:=FILE`.
+
+# Detection.
+detect:
+  # Regions that each detector looks at in a frame [1, 2000]
+  proposals: 100
+  # Least score at which a class counts as recognised [0, 1]
+  class_score: 0.4
+  # Least score at which an unknown object is shown and sampled [0, 1]
+  unknown_score: 0.4
+
+# The sample buffer.
+sample:
+  # Least time between sampled frames of one scene, in seconds [0, 3600]
+  interval: 0.5
+  # Most unknown objects sampled from a frame [1, 100]
+  per_frame: 10
+  # Best views kept of each track [1, 100]
+  views_per_track: 3
+  # Most samples waiting for a class; the weakest and oldest go first [10, 5000]
+  capacity: 1500
+
+# DetClust.
+cluster:
+  # K of the cosine density [1, 200]
+  neighbours: 8
+  # Stop when the best centre score falls to this share of the first [0, 1]
+  stop_ratio: 0.6
+  # Stop when the best centre score falls below this [0, 1]
+  least_density: 0.3
+  # Fewest separate tracks that make a class [2, 1000]
+  least_tracks: 6
+  # A cluster with a greater share of seabed patches is dropped [0, 1]
+  most_seabed: 0.2
+  # Cosine between two centres above which they are one class [0, 1]
+  same_class: 0.7
+  # Most classes that one update adds [1, 50]
+  most_new_classes: 4
+
+# Updates during a dive.
+learn:
+  # Seconds between updates [1, 86400]
+  period: 300.0
+  # Optimiser steps of an update [2, 100000]
+  steps: 300
+  # Most frames that an update learns from [1, 500]
+  frames: 60
+  # Peak AdamW rate of BSDet's heads [0, 1]
+  learning_rate: 0.001
+  # Peak SGD rate of BSDet's neck, before rescaling [0, 10]
+  neck_learning_rate: 0.02
+  # Factor on the RPN's gradient into the neck (lambda r) [0, 1]
+  rpn_gradient: 0.0
+  # Factor on the RoI head's gradient into the neck (lambda h) [0, 1]
+  head_gradient: 0.01
+  # Weight of the distillation losses [0, 1000]
+  distillation: 1.0
+  # Herded exemplars stored for each learned class [4, 200]
+  exemplars_per_class: 16
+  # An update that loses more mAP (0-1) on held-out exemplars is dropped [0, 1]
+  most_forgetting: 0.08
+  # Seed of the updates [0, 2147483647]
+  seed: 0
+
+# The architecture. `train` reads it and stores it in the model.
+model:
+  # The timm feature backbone
+  backbone: mobilenetv3_large_100.ra_in1k
+  # Frames are scaled to this longer side, in pixels [64, 2048]
+  input_size: 640
+  # Channels of each detector's neck [8, 512]
+  neck_width: 64
+  # Width of each detector's RoI head [16, 2048]
+  head_width: 256
+
+# Base training.
+train:
+  # Optimiser steps [1, 10000000]
+  steps: 4500
+  # Crops in a step [2, 1024]
+  batch_size: 8
+  # Side of a crop, in pixels; rounded up to a multiple of 32 [64, 2048]
+  crop_size: 224
+  # Peak AdamW rate of the detectors [0, 1]
+  learning_rate: 0.002
+  # Peak AdamW rate of the trunk [0, 1]
+  trunk_learning_rate: 0.0007
+  # Start from the backbone's published weights (one download)
+  pretrained: true
+  # Share of crops that get pasted shapes as unknown objects [0, 1]
+  cutout_share: 0.4
+  # Share of the schedule after which PLS labels unknowns [0, 1]
+  pls_start: 0.4
+  # PLS: most overlap with a labelled box (alpha IoU) [0, 1]
+  pls_iou: 0.1
+  # PLS: least objectness (alpha obj) [0, 1]
+  pls_objectness: 0.6
+  # PLS: least fused confidence (alpha fuse) [0, 1]
+  pls_fused: 0.7
+  # Herded exemplars stored for each class [1, 1000]
+  exemplars_per_class: 32
+  # Steps between checkpoints [1, 10000000]
+  checkpoint_steps: 100
+  # Seed of the weights and the crops [0, 2147483647]
+  seed: 0

@@ -1,0 +1,98 @@
+"""The demo's dive: the simulated vehicle streams, the graph works, and the audience reports."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from o2exp_ros.errors import InputError
+from o2exp_ros.nodes.audience import Audience
+from o2exp_ros.nodes.graph import Dive
+from o2exp_ros.nodes.supervisor import Supervisor
+from o2exp_ros.settings import Settings
+from o2exp_ros.sim.film import Film
+from o2exp_ros.sim.scenarios import SCENARIOS
+from o2exp_ros.sim.story import Story
+from o2exp_ros.sim.vehicle import at_camera_rate, free_port, stream
+from o2exp_ros.sources.recording import Recording
+
+_WAIT_S = 300.0
+
+
+class _Reporter:
+    def __init__(self, graph: Supervisor, audience: Audience) -> None:
+        self._graph, self._audience, self._start = graph, audience, time.monotonic()
+        self.updating = False
+        self.finished = self.discovered = 0
+
+    def say(self, text: str) -> None:
+        print(f"{time.monotonic() - self._start:4.0f} s  {text}", flush=True)
+
+    def follow_updates(self) -> None:
+        self._graph.tend()
+        while not self._audience.updates.empty():
+            status = self._audience.updates.get()
+            if status.state != status.IDLE:
+                self.say(f"  {status.message}")
+                self.updating = status.state == status.RUNNING
+                self.finished += not self.updating
+                self.discovered += len(status.new_classes)
+
+    def wait(self, done: Callable[[], bool], what: str) -> None:
+        deadline = time.monotonic() + _WAIT_S
+        while not done():
+            if time.monotonic() > deadline:
+                raise InputError(f"gave up waiting for {what} after {_WAIT_S:.0f} s")
+            time.sleep(0.1)
+            self.follow_updates()
+
+
+def _play_story(port: int, audience: Audience, reporter: _Reporter, film: Film) -> None:
+    story, caption = Story(), ""
+    for _ in stream(story.pictures(), port):
+        reporter.follow_updates()
+        story.discovered, story.updates = reporter.discovered, reporter.finished
+        if story.caption != caption:
+            reporter.say(caption := story.caption)
+        while not audience.sightings.empty():
+            story.note(*audience.sightings.get())
+        while not audience.pictures.empty():
+            film.add(*audience.pictures.get(), caption + " (updating)" * reporter.updating)
+    print("\nWhat the graph mostly called each simulated kind. This shows the loop; it is not accuracy.")
+    for number in range(len(SCENARIOS)):
+        called = ", ".join(f"{kind} = {name}" for kind, name in story.usual_names(number).items())
+        print(f"  Scenario {number + 1}: {called}")
+
+
+def _play_footage(footage: Recording, port: int, audience: Audience, reporter: _Reporter, film: Film) -> None:
+    reporter.say("Streaming the footage")
+    for _ in stream(at_camera_rate(footage), port):
+        reporter.follow_updates()
+        while not audience.pictures.empty():
+            film.add(*audience.pictures.get(), "updating" if reporter.updating else "detecting")
+    reporter.wait(lambda: not reporter.updating, "the update")
+    finished = reporter.finished
+    audience.ask_for_update()
+    reporter.wait(lambda: reporter.finished > finished, "the last update")
+
+
+def fly(
+    footage: Recording | None, folder: Path, model: Path | None, settings: Settings, namespace: str
+) -> Path:
+    """Returns the annotated video's path."""
+    port, video = free_port(), folder / "demo.mp4"
+    dive = Dive(
+        source=f"udp://127.0.0.1:{port}", mission=folder, settings=settings, model=model, namespace=namespace
+    )
+    with ExitStack() as stack:
+        graph = stack.enter_context(Supervisor(dive, log_level="error"))
+        audience = stack.enter_context(Audience(dive.absolute_namespace))
+        reporter = _Reporter(graph, audience)
+        reporter.say(f"Starting the graph; watch {dive.absolute_namespace}/image_annotated in RViz")
+        reporter.wait(audience.ready, "the graph to start")
+        film = stack.enter_context(Film(video))
+        if footage is None:
+            _play_story(port, audience, reporter, film)
+        else:
+            _play_footage(footage, port, audience, reporter, film)
+    return video

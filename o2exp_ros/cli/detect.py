@@ -1,0 +1,80 @@
+"""`o2exp detect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from tqdm import tqdm
+from typer import Option
+
+from o2exp_ros.classes import label_names
+from o2exp_ros.cli.options import Config, Fps, Model, Source, Topic, check_output
+from o2exp_ros.config import read_settings
+from o2exp_ros.errors import InputError
+from o2exp_ros.files import write_atomically
+from o2exp_ros.mission.folder import Mission
+from o2exp_ros.modelfile import ModelFile, read_whole_model
+from o2exp_ros.sources.recording import open_recording
+
+
+def _chosen_model(mission: Path | None, model: Path | None) -> ModelFile:
+    if mission is None:
+        return read_whole_model(model)
+    if model is not None:
+        raise InputError("give --mission or --model, not both: a mission holds its own model")
+    with Mission(mission) as opened:
+        return opened.newest_model()
+
+
+def detect(
+    source: Source,
+    out: Annotated[Path, Option(help="The COCO JSON file to write")],
+    mission: Annotated[Path | None, Option(help="Use this mission's newest model")] = None,
+    min_score: Annotated[
+        float | None, Option(help="Least score; by default the thresholds of a dive")
+    ] = None,
+    model: Model = None,
+    config: Config = None,
+    fps: Fps = 1.0,
+    topic: Topic = None,
+) -> None:
+    """Detect in every frame of a recording, and write COCO JSON."""
+    settings = read_settings(config)
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise InputError(f"--min-score must be from 0 to 1, not {min_score:g}")
+    recording = open_recording(source, fps=fps, topic=topic)
+    weights = _chosen_model(mission, model)
+    check_output(out)
+    if out.exists() and out.suffix.lower() != ".json":
+        raise InputError(f"{out}: exists and is not a .json file; it is left as it is")
+
+    from o2exp_ros.runtime.engine import Engine
+
+    engine = Engine(weights, settings.detect)
+    names = label_names(weights.classes)
+    categories = {label: number for number, label in enumerate(names, 1)}
+    images: list[dict[str, Any]] = []
+    boxes: list[dict[str, Any]] = []
+    for frame in tqdm(recording, "Detecting", recording.frame_count, unit="frame", disable=None):
+        height, width = frame.bgr.shape[:2]
+        images.append({"id": len(images) + 1, "file_name": frame.name, "width": width, "height": height})
+        bgr = engine.fitted(frame.bgr)
+        found = engine.detect(engine.maps(bgr), bgr.shape[:2]).rescaled(bgr, frame.bgr)
+        found = engine.confident(found) if min_score is None else found[found.scores >= min_score]
+        for (x0, y0, x1, y1), score, label in zip(
+            found.xyxy.tolist(), found.scores.tolist(), found.labels, strict=True
+        ):
+            boxes.append(
+                {
+                    "id": len(boxes) + 1,
+                    "image_id": len(images),
+                    "category_id": categories[label],
+                    "bbox": [round(value, 1) for value in (x0, y0, x1 - x0, y1 - y0)],
+                    "area": round((x1 - x0) * (y1 - y0), 1),
+                    "iscrowd": 0,
+                    "score": round(score, 5),
+                }
+            )
+    listed = [{"id": categories[label], "name": name} for label, name in names.items()]
+    write_atomically(out, json.dumps({"images": images, "annotations": boxes, "categories": listed}).encode())
+    print(f"{len(boxes)} detections in {len(images)} frames: {out}")

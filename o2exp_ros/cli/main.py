@@ -1,0 +1,36 @@
+"""The `o2exp` command. Each command imports what it needs when it runs, so that help and errors come fast."""
+
+import logging
+import signal
+import sqlite3
+import sys
+
+import typer
+
+from o2exp_ros.cli import classes, demo, detect, explore, live, train
+from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
+from o2exp_ros.process import prepare_process
+
+app = typer.Typer(
+    help="Detect known animals in underwater video, discover new ones, and learn them during the dive.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, live.live, explore.explore, detect.detect, classes.classes, train.train):
+    app.command()(command)
+
+
+def main() -> None:
+    prepare_process()
+    logging.basicConfig(format="o2exp: %(message)s")
+    logging.getLogger("timm").setLevel(logging.ERROR)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, signal.default_int_handler)
+    try:
+        app(prog_name="o2exp")
+    except (InputError, OSError, sqlite3.DatabaseError) as error:
+        print("o2exp:", " ".join(str(error).splitlines()), file=sys.stderr)
+        sys.exit(BAD_INPUT_STATUS)

@@ -1,0 +1,45 @@
+"""DetClust (eqs. 15-18): clustering that finds the number of clusters, which may be none."""
+
+import numpy as np
+
+_KMEANS_ROUNDS = 50
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+
+
+def cosine_density(similarity: np.ndarray, neighbours: int) -> np.ndarray:
+    """Eq. 15: each sample's mean cosine to its nearest others, from the matrix (N, N) of cosines."""
+    return np.sort(similarity, axis=1)[:, :-1][:, -neighbours:].mean(1)
+
+
+def suppressed(scores: np.ndarray, similarity_to_centre: np.ndarray) -> np.ndarray:
+    """Eq. 17."""
+    return scores * (1 - similarity_to_centre.clip(0, 1) ** 2)
+
+
+def initial_centres(
+    similarity: np.ndarray, *, neighbours: int, least_density: float, stop_ratio: float
+) -> list[int]:
+    """Eqs. 16 and 18. The paper's threshold is `least_density` with a `stop_ratio` of 0."""
+    if len(similarity) < 2:
+        return []
+    density = cosine_density(similarity, neighbours)
+    scores, centres = density, []
+    while scores.max() >= max(least_density, 1e-3):
+        centres.append(int(scores.argmax()))
+        scores = suppressed(scores, similarity[centres[-1]])
+        scores[scores < stop_ratio * density] = 0
+    return centres
+
+
+def cosine_kmeans(features: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit feature's cluster, and the unit centres (K, D), from these starting centres."""
+    assigned = (features @ centres.T).argmax(1)
+    for _ in range(_KMEANS_ROUNDS):
+        centres = unit((assigned == np.arange(len(centres))[:, None]) @ features)
+        before, assigned = assigned, (features @ centres.T).argmax(1)
+        if (before == assigned).all():
+            break
+    return assigned, centres

@@ -1,0 +1,36 @@
+"""How the camera moved between two frames, judged from the pictures."""
+
+import cv2
+import numpy as np
+
+from o2exp_ros.frame import fit
+
+_SIDE = 320
+_LEAST_POINTS = 10
+
+
+def thumbnail(bgr: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(fit(bgr, _SIDE), cv2.COLOR_BGR2GRAY)
+
+
+def difference(before: np.ndarray, after: np.ndarray) -> float:
+    """The mean change between two thumbnails, in grey levels, with sensor noise averaged away."""
+    if before.shape != after.shape:
+        return np.inf
+    return float(np.abs(cv2.blur(before.astype(np.float32) - after, (5, 5))).mean())
+
+
+def scene_motion(before: np.ndarray, after: np.ndarray, long_side: int) -> np.ndarray | None:
+    """The affine map (2, 3), in a frame's pixels, between two thumbnails; None if they show other scenes."""
+    if before.shape != after.shape:
+        return None
+    points = cv2.goodFeaturesToTrack(before, 120, 0.01, 10)
+    if points is not None and len(points) >= _LEAST_POINTS:
+        moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, points, points.copy(), maxLevel=4)
+        found = found.ravel().astype(bool)
+        if found.sum() >= _LEAST_POINTS:
+            motion, agree = cv2.estimateAffine2D(points[found], moved[found], ransacReprojThreshold=3)
+            if motion is not None and agree.sum() >= max(_LEAST_POINTS, 0.25 * len(points)):
+                return motion * [1, 1, long_side / _SIDE]
+    # Open water has nothing to follow, but then it hardly changes either.
+    return np.eye(2, 3) if difference(before, after) < 4 else None

@@ -1,0 +1,66 @@
+"""The frame path: detect, track, and now and then take samples."""
+
+import cv2
+import numpy as np
+
+from o2exp_ros.classes import BACKGROUND, UNKNOWN
+from o2exp_ros.detections import Detections, box_area, box_intersection
+from o2exp_ros.exploration.motion import difference, scene_motion, thumbnail
+from o2exp_ros.exploration.tracking import Tracker
+from o2exp_ros.frame import Frame
+from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.samples import Keyframe, Samples
+from o2exp_ros.settings import SampleSettings
+
+_LEAST_CHANGE = 1.0  # grey levels; below this the picture is the last keyframe's again
+_SEABED_PATCHES = 4
+_EDGE = 2  # pixels
+
+
+def seabed_boxes(
+    objects: np.ndarray, like: np.ndarray, size_wh: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A few random boxes with the sizes of `like` that stay clear of the objects."""
+    size = rng.choice(like[:, 2:] - like[:, :2], 10 * _SEABED_PATCHES)
+    corner = rng.random(size.shape) * (size_wh - size)
+    boxes = np.hstack([corner, corner + size]).astype(np.float32)
+    return boxes[box_intersection(boxes, objects).sum(1) < 0.15 * box_area(boxes)][:_SEABED_PATCHES]
+
+
+class Observer:
+    def __init__(self, engine: Engine, settings: SampleSettings, *, first_track: int) -> None:
+        self.engine = engine
+        self._settings = settings
+        self._tracker = Tracker(first_track=first_track)
+        self._previous = self._sampled = np.zeros((0, 0), np.uint8)
+        self._sampled_ns = 0
+        self._rng = np.random.default_rng(0)
+
+    def observe(self, frame: Frame) -> tuple[Detections, Keyframe | None]:
+        """The frame's confident detections, in its own pixels, and a keyframe if it gave samples."""
+        bgr = self.engine.fitted(frame.bgr)
+        maps = self.engine.maps(bgr)
+        small = thumbnail(bgr)
+        motion = scene_motion(self._previous, small, max(bgr.shape[:2]))
+        self._previous = small
+        found = self._tracker.track(self.engine.confident(self.engine.detect(maps, bgr.shape[:2])), motion)
+
+        # An animal cut by the frame's edge would be learned, and clustered, as half an animal.
+        size_wh = np.array(bgr.shape[1::-1])
+        whole = (found.xyxy[:, :2] > _EDGE).all(1) & (found.xyxy[:, 2:] < size_wh - _EDGE).all(1)
+        unknown = found[(found.labels == UNKNOWN) & whole][: self._settings.per_frame]
+        due = motion is None or abs(frame.stamp_ns - self._sampled_ns) >= self._settings.interval * 1e9
+        if not (len(unknown) and due and difference(self._sampled, small) >= _LEAST_CHANGE):
+            return found.rescaled(bgr, frame.bgr), None
+
+        self._sampled, self._sampled_ns = small, frame.stamp_ns
+        seabed = seabed_boxes(found.xyxy, unknown.xyxy, size_wh, self._rng)
+        seabed_rows = Detections.untracked(
+            seabed, np.zeros(len(seabed), np.float32), np.full(len(seabed), BACKGROUND)
+        )
+        rows = Detections.joined([unknown, seabed_rows])
+        unstored = np.zeros(len(rows), np.int64)
+        embeddings = self.engine.embed(maps, rows.xyxy)
+        samples = Samples(unstored, unstored, rows.tracks, rows.labels, rows.scores, rows.xyxy, embeddings)
+        jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
+        return found.rescaled(bgr, frame.bgr), Keyframe(frame.stamp_ns, jpeg, samples)

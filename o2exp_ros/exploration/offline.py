@@ -1,0 +1,34 @@
+"""The loop on a recording: every frame, on the recording's own clock."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from o2exp_ros.exploration.discovery import label_samples
+from o2exp_ros.exploration.observer import Observer
+from o2exp_ros.exploration.update import Outcome, run_update
+from o2exp_ros.frame import Frame
+from o2exp_ros.mission.writer import MissionWriter
+from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.settings import Settings
+
+
+def explore(frames: Iterable[Frame], mission: MissionWriter, settings: Settings) -> Iterator[Outcome]:
+    """Yields the outcome of each update: one for each period, and one at the end."""
+    engine = Engine(mission.newest_model(), settings.detect)
+    observer = Observer(engine, settings.sample, first_track=mission.first_free_track())
+    update = partial(run_update, mission, partial(label_samples, settings=settings.cluster), settings)
+    period_ns, due_ns = round(settings.learn.period * 1e9), None
+    for frame in frames:
+        if due_ns is None:
+            due_ns = frame.stamp_ns + period_ns
+        elif frame.stamp_ns >= due_ns:
+            due_ns = frame.stamp_ns + period_ns
+            outcome = update()
+            if outcome.state == "learned":
+                engine.swap(mission.model(mission.version()))
+            yield outcome
+        found, keyframe = observer.observe(frame)
+        mission.note_tracks(frame.stamp_ns, found)
+        if keyframe is not None:
+            mission.add_keyframe(keyframe)
+    yield update()

@@ -1,0 +1,50 @@
+"""Following objects from frame to frame, allowing for the camera's motion."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from o2exp_ros.detections import NO_TRACK, Detections, box_iou
+from o2exp_ros.table import Table
+
+_LEAST_IOU = 0.25
+_PATIENCE_FRAMES = 15
+
+
+@dataclass(frozen=True)
+class _Tracks(Table):
+    ids: np.ndarray
+    xyxy: np.ndarray
+    missed: np.ndarray  # frames since last seen
+
+
+class Tracker:
+    """Matches on place alone, so that a track outlives the update that gives its object a name."""
+
+    def __init__(self, *, first_track: int) -> None:
+        self._next = first_track
+        self._tracks = _Tracks(np.zeros(0, int), np.zeros((0, 4)), np.zeros(0, int))
+
+    def track(self, detections: Detections, motion: np.ndarray | None) -> Detections:
+        """Give each detection its track. `motion` (2, 3) is the scene's since the last frame; None is a cut."""
+        known = self._tracks[:0]
+        if motion is not None:
+            ends = self._tracks.xyxy.reshape(-1, 2, 2)
+            centre = ends.mean(1) @ motion[:, :2].T + motion[:, 2]
+            half = (ends[:, 1] - ends[:, 0]) / 2 * np.linalg.norm(motion[:, :2], axis=1)
+            known = replace(self._tracks, xyxy=np.hstack([centre - half, centre + half]))
+
+        iou = box_iou(detections.xyxy, known.xyxy)
+        rows, columns = linear_sum_assignment(iou * (iou >= _LEAST_IOU), maximize=True)
+        close = iou[rows, columns] >= _LEAST_IOU
+        ids = np.full(len(detections), NO_TRACK)
+        ids[rows[close]] = known.ids[columns[close]]
+        fresh = np.flatnonzero(ids == NO_TRACK)
+        ids[fresh] = self._next + np.arange(len(fresh))
+        self._next += len(fresh)
+
+        waiting = known[~np.isin(known.ids, ids) & (known.missed < _PATIENCE_FRAMES)]
+        seen = _Tracks(ids, detections.xyxy, np.zeros(len(ids), int))
+        self._tracks = _Tracks.joined([seen, replace(waiting, missed=waiting.missed + 1)])
+        return replace(detections, tracks=ids)

@@ -1,0 +1,175 @@
+"""The one writer of a mission. A file is always written before the row that names it."""
+
+import fcntl
+import hashlib
+import os
+import sqlite3
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+
+from o2exp_ros.classes import BACKGROUND, UNKNOWN
+from o2exp_ros.detections import Detections
+from o2exp_ros.errors import InputError
+from o2exp_ros.files import write_atomically
+from o2exp_ros.mission.folder import DATABASE, Mission, frame_path, model_path
+from o2exp_ros.mission.schema import SCHEMA
+from o2exp_ros.modelfile import ModelFile, read_whole_model
+from o2exp_ros.samples import Keyframe, Samples
+from o2exp_ros.settings import SampleSettings
+
+# What a sample's score is worth drops by this with each later keyframe, so that old ones make room.
+_AGEING = 1e-4
+
+# A track keeps the label of its surest sighting, and any class outranks `unknown`.
+_NOTE_TRACK = """
+    INSERT INTO tracks VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET label = excluded.label, score = excluded.score
+    WHERE excluded.label >= 0 AND (label < 0 OR excluded.score > score)"""
+
+
+def dated_folder() -> Path:
+    return Path("missions") / f"{datetime.now().astimezone():%Y-%m-%d_%H%M%S}"
+
+
+def starting_model(folder: Path, model: Path | None) -> ModelFile:
+    """The model with which a dive in this folder starts. Checks the folder and the model, and changes nothing."""
+    if not (folder / DATABASE).exists():
+        # An interrupted creation leaves a base model at most.
+        ours = {folder / "models", folder / "frames", model_path(folder, 0)}
+        if folder.is_file() or any(p not in ours and not p.name.startswith(".") for p in folder.rglob("*")):
+            raise InputError(f"{folder}: exists and is not a mission; choose a new or empty folder")
+        return read_whole_model(model)
+    with Mission(folder) as mission:
+        if model is not None and read_whole_model(model).checksum != mission.model(0).checksum:
+            raise InputError(f"{folder}: was started with another model than {model}; leave the model out")
+        return mission.newest_model()
+
+
+def _lock(folder: Path) -> int:
+    """A descriptor that holds the folder's lock until it is closed or the process ends."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        os.close(descriptor)
+        raise InputError(f"{folder}: another o2exp process is writing to this mission") from error
+    return descriptor
+
+
+def check_writable(folder: Path) -> None:
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{folder}: cannot write the mission: {nearest} is not a writable folder")
+    if folder.exists():
+        os.close(_lock(folder))
+
+
+class MissionWriter(Mission):
+    """Opens the mission, or creates it from `model` (by default the shipped one)."""
+
+    def __init__(self, folder: Path, model: Path | None, settings: SampleSettings) -> None:
+        self._settings = settings
+        start = starting_model(folder, model)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._lock = _lock(folder)
+            for part in ("models", "frames"):
+                (folder / part).mkdir(exist_ok=True)
+            if not (folder / DATABASE).exists():
+                _create(folder, start)
+        except OSError as error:
+            raise InputError(f"{folder}: cannot write the mission: {error.strerror}") from error
+        super().__init__(folder)
+        self.classes = start.classes
+
+    def close(self) -> None:
+        super().close()
+        os.close(self._lock)
+
+    def note_tracks(self, stamp_ns: int, found: Detections) -> None:
+        rows = zip(found.tracks.tolist(), found.labels.tolist(), found.scores.tolist(), strict=True)
+        with self._db:
+            self._db.executemany(
+                _NOTE_TRACK, [(track, stamp_ns, label, score) for track, label, score in rows]
+            )
+
+    def add_keyframe(self, keyframe: Keyframe) -> None:
+        """Buffer its samples, unless the mission has seen this very picture before."""
+        samples, digest = keyframe.samples, hashlib.sha256(keyframe.jpeg).hexdigest()
+        if self._db.execute("SELECT 1 FROM keyframes WHERE sha256 = ?", (digest,)).fetchone():
+            return
+        with self._db:
+            insert = "INSERT INTO keyframes (stamp_ns, sha256) VALUES (?, ?) RETURNING id"
+            (number,) = self._db.execute(insert, (keyframe.stamp_ns, digest)).fetchone()
+            write_atomically(frame_path(self.folder, number), keyframe.jpeg)
+            columns = (
+                samples.tracks.tolist(),
+                samples.labels.tolist(),
+                samples.scores.tolist(),
+                samples.xyxy.tolist(),
+            )
+            self._db.executemany(
+                "INSERT INTO samples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                [
+                    (number, track, label, score, *xyxy, embedding.tobytes())
+                    for track, label, score, xyxy, embedding in zip(
+                        *columns, samples.embeddings.astype("<f2"), strict=True
+                    )
+                ],
+            )
+            emptied = self._evict()
+        for number in emptied:
+            frame_path(self.folder, number).unlink(missing_ok=True)
+
+    def _evict(self) -> list[int]:
+        """Bring the waiting samples within their limits, and return the keyframes left with none."""
+        spare_views = self._db.execute(
+            """DELETE FROM samples WHERE id IN (SELECT id FROM (
+                   SELECT id, row_number() OVER (PARTITION BY track ORDER BY score DESC) AS rank
+                   FROM samples WHERE label = ?) WHERE rank > ?) RETURNING keyframe""",
+            (UNKNOWN, self._settings.views_per_track),
+        ).fetchall()
+        overflow = self._db.execute(
+            """DELETE FROM samples WHERE id IN (
+                   SELECT id FROM samples WHERE label = ? ORDER BY score + ? * keyframe DESC LIMIT -1 OFFSET ?
+               ) RETURNING keyframe""",
+            (UNKNOWN, _AGEING, self._settings.capacity),
+        ).fetchall()
+        in_use = "SELECT 1 FROM samples WHERE keyframe = ? AND label != ?"
+        emptied = [
+            k
+            for (k,) in {*spare_views, *overflow}
+            if not self._db.execute(in_use, (k, BACKGROUND)).fetchone()
+        ]
+        self._db.executemany("DELETE FROM samples WHERE keyframe = ?", [(k,) for k in emptied])
+        self._db.executemany("UPDATE keyframes SET stored = 0 WHERE id = ?", [(k,) for k in emptied])
+        return emptied
+
+    def commit(self, update: ModelFile, parent_version: int, learned: Samples) -> int:
+        """Store an update and the labels of the samples that it learned, all or nothing. Returns its version."""
+        (base,) = self._db.execute("SELECT sha256 FROM models WHERE version = 0").fetchone()
+        if parent_version != self.version() or update.base_checksum != base:
+            raise InputError(f"{self.folder}: the update was not made from this mission's newest model")
+        version = parent_version + 1
+        write_atomically(model_path(self.folder, version), update.to_bytes())
+        labels = learned.labels.tolist()
+        with self._db:
+            self._db.execute("INSERT INTO models (version, sha256) VALUES (?, ?)", (version, update.checksum))
+            self._db.executemany(
+                "UPDATE samples SET label = ? WHERE id = ?", zip(labels, learned.ids.tolist(), strict=True)
+            )
+            self._db.executemany(
+                "UPDATE tracks SET label = ? WHERE id = ? AND label < 0",
+                zip(labels, learned.tracks.tolist(), strict=True),
+            )
+        self.classes = update.classes
+        return version
+
+
+def _create(folder: Path, base: ModelFile) -> None:
+    write_atomically(model_path(folder, 0), base.to_bytes())
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(SCHEMA)
+        db.execute("INSERT INTO models (version, sha256) VALUES (0, ?)", (base.checksum,))
+        db.commit()
+        write_atomically(folder / DATABASE, db.serialize())

@@ -1,0 +1,30 @@
+"""`detclust`: sorts samples into classes, on request."""
+
+from typing import Any
+
+from o2exp_ros import srv
+from o2exp_ros.exploration.discovery import label_samples
+from o2exp_ros.nodes.base import GraphNode, run_node
+from o2exp_ros.nodes.messages import read_samples
+
+
+class DetClust(GraphNode):
+    def __init__(self) -> None:
+        super().__init__("detclust")
+        self.create_service(srv.Cluster, "cluster", self._cluster)
+
+    def _cluster(self, request: Any, response: Any) -> Any:
+        try:
+            samples = read_samples(request.samples)
+            response.labels = label_samples(samples, request.first_new_label, self.settings.cluster).tolist()
+        except (ValueError, IndexError) as error:
+            response.error = f"malformed samples: {error}"
+        return response
+
+
+def main() -> None:
+    run_node(DetClust)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Runs the graph's nodes as child processes, where there is no `ros2 launch`."""
+
+import contextlib
+import ctypes
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Self
+
+import yaml
+
+from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
+from o2exp_ros.nodes.graph import Dive, node_parameters
+from o2exp_ros.nodes.names import RESTART_DELAY_S
+
+_log = logging.getLogger(__name__)
+
+_PR_SET_PDEATHSIG = 1
+_GRACE_S = 5.0
+
+
+class Supervisor:
+    """A context in which the nodes run. None outlives it, even if this process is killed."""
+
+    def __init__(self, dive: Dive, *, log_level: str = "info") -> None:
+        self._parameters = node_parameters(dive)
+        self._arguments = ["--ros-args", "-r", f"__ns:={dive.absolute_namespace}", "--log-level", log_level]
+        self._files = tempfile.TemporaryDirectory(prefix="o2exp-")
+        self._restart_at: dict[str, float] = {}
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def _start(self, name: str) -> None:
+        parameters = Path(self._files.name) / f"{name}.yaml"
+        parameters.write_bytes(
+            yaml.safe_dump({"/**": {"ros__parameters": self._parameters[name]}}, encoding="utf-8")
+        )
+        prctl = ctypes.CDLL(None).prctl
+        self.processes[name] = subprocess.Popen(
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                f"o2exp_ros.nodes.{name}",
+                *self._arguments,
+                "--params-file",
+                parameters,
+            ],
+            stdin=subprocess.DEVNULL,
+            env={"RCUTILS_CONSOLE_OUTPUT_FORMAT": "[{name}] {message}"} | dict(os.environ),
+            start_new_session=True,  # Ctrl-C reaches this process alone, which then ends the others
+            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),  # noqa: PLW1509
+        )
+
+    def __enter__(self) -> Self:
+        for name in self._parameters:
+            self._start(name)
+        return self
+
+    def tend(self) -> None:
+        """Call this now and then: it restarts nodes that have died."""
+        for name, process in self.processes.items():
+            if process.poll() == BAD_INPUT_STATUS:
+                raise InputError(f"{name} could not go on")
+            if process.returncode is not None and name not in self._restart_at:
+                _log.warning("%s ended with status %d; restarting it", name, process.returncode)
+                self._restart_at[name] = time.monotonic() + RESTART_DELAY_S
+        for name in [name for name, due in self._restart_at.items() if time.monotonic() >= due]:
+            del self._restart_at[name]
+            self._start(name)
+
+    def __exit__(self, *_: object) -> None:
+        for process in self.processes.values():
+            process.terminate()
+        deadline = time.monotonic() + _GRACE_S
+        for process in self.processes.values():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(max(0, deadline - time.monotonic()))
+            process.kill()
+            process.wait()
+        self._files.cleanup()

@@ -1,0 +1,73 @@
+"""Base training of the trunk and both detectors."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from o2exp_ros.dataset import Dataset
+from o2exp_ros.errors import InputError
+from o2exp_ros.model.network import Network, best_device
+from o2exp_ros.model.pls import PlsThresholds
+from o2exp_ros.model.targets import Targets
+from o2exp_ros.modelfile import ModelFile
+from o2exp_ros.settings import Settings, TrainSettings
+from o2exp_ros.training.checkpoint import Checkpoint
+from o2exp_ros.training.crops import Crops
+from o2exp_ros.training.export import base_model
+
+
+def rate_factor(step: int, steps: int) -> float:
+    """A short warm-up, then a cosine down to nothing."""
+    return min(1, (step + 1) / (0.03 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def _loss(network: Network, pixels: Tensor, targets: Targets, step: int, train: TrainSettings) -> Tensor:
+    pls = PlsThresholds(iou=train.pls_iou, objectness=train.pls_objectness, fused=train.pls_fused)
+    maps = network.trunk(pixels)
+    closed = network.bsdet.losses(*network.bsdet(maps, targets), targets)
+    opened = network.opensld.losses(maps, targets, pls if step >= train.pls_start * train.steps else None)
+    return torch.stack([*closed.values(), *opened.values()]).sum()
+
+
+def train_base_model(
+    dataset: Dataset, known: Sequence[str], settings: Settings, checkpoint_path: Path
+) -> ModelFile:
+    """Train from the checkpoint if there is one, else from the start."""
+    train, device = settings.train, best_device()
+    checkpoint = Checkpoint(checkpoint_path, dataset, known, settings)
+    torch.manual_seed(train.seed)
+    pretrained = train.pretrained and not checkpoint_path.exists()
+    network = Network(settings=settings.model, classes=len(known), pretrained=pretrained).placed(device)
+    frozen = network.trunk.stem() if train.pretrained else []
+    network.train()
+    for layer in frozen:
+        layer.eval().requires_grad_(False)
+
+    rates = (train.trunk_learning_rate, train.learning_rate)
+    heads = [*network.bsdet.parameters(), *network.opensld.parameters()]
+    groups = [{"params": list(network.trunk.parameters())}, {"params": heads}]
+    optimiser = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
+    first = checkpoint.restore(network, optimiser)
+    crops = Crops(dataset, known, settings)
+
+    steps = range(first, train.steps)
+    with tqdm(steps, f"Training on {device}", train.steps, initial=first, mininterval=2) as bar:
+        for step, (pixels, targets) in zip(bar, crops.batches(steps), strict=True):
+            torch.manual_seed(train.seed * train.steps + step)
+            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                group["lr"] = rate * rate_factor(step, train.steps)
+            loss = _loss(network, pixels.to(device), targets.to(device), step, train)
+            if not loss.isfinite():
+                raise InputError(f"training diverged at step {step}: lower train.learning_rate")
+            optimiser.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 20, foreach=True)
+            optimiser.step()
+            bar.set_postfix(loss=f"{loss.item():.2f}", refresh=False)
+            if (step + 1) % train.checkpoint_steps == 0 or step + 1 == train.steps:
+                checkpoint.save(network, optimiser, step + 1)
+    return base_model(network.eval(), crops, known)

@@ -1,0 +1,50 @@
+"""Turning a trained network into a base model: its weights and each class's exemplars."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from o2exp_ros.classes import UNKNOWN, ClassInfo
+from o2exp_ros.frame import fit
+from o2exp_ros.model.network import Network
+from o2exp_ros.model.trunk import to_input
+from o2exp_ros.model.weights import weight_arrays
+from o2exp_ros.modelfile import ModelFile
+from o2exp_ros.training.crops import Crops
+from o2exp_ros.training.exemplars import box_features, exemplar_arrays, herd
+from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps
+
+_CANDIDATES_PER_EXEMPLAR = 4
+
+
+@torch.no_grad()
+def _base_exemplars(network: Network, crops: Crops, label: int, count: int) -> list[LabelledMaps]:
+    """Herd over one object from each of a sample of the images that show the class."""
+    rng = np.random.default_rng(crops.settings.train.seed)
+    showing = [index for index, labels in enumerate(crops.labels) if label in labels]
+    patches, features = [], []
+    for index in rng.permutation(showing)[: count * _CANDIDATES_PER_EXEMPLAR].tolist():
+        picture = crops.picture(index)
+        box = rng.choice(np.flatnonzero(picture.labels == label))
+        zoom = np.clip(
+            0.8 * PATCH_SIZE / max(np.ptp(picture.xyxy[box].reshape(2, 2), axis=0).max(), 1), 0.25, 1
+        )
+        bgr = fit(picture.bgr, round(max(picture.bgr.shape[:2]) * float(zoom)))
+        frame = LabelledMaps(
+            network.trunk(to_input(bgr, network.device)), picture.xyxy * zoom, picture.labels
+        )
+        patches.append(frame.patch_on(box))
+        features.append(box_features(network.bsdet, frame)[box])
+    return [patches[n] for n in herd(np.array(features), count)] if patches else []
+
+
+def base_model(network: Network, crops: Crops, known: Sequence[str]) -> ModelFile:
+    arrays = weight_arrays(network)
+    for label in tqdm([*range(len(known)), UNKNOWN], "Herding exemplars"):
+        if patches := _base_exemplars(network, crops, label, crops.settings.train.exemplars_per_class):
+            arrays |= exemplar_arrays(label, patches)
+    return ModelFile(
+        arrays, network.settings, tuple(ClassInfo(n, name, "base") for n, name in enumerate(known))
+    )

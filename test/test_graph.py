@@ -1,0 +1,206 @@
+"""The real graph, in real processes, watched and driven over ROS."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import rclpy
+import yaml
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.qos import qos_profile_sensor_data
+from rosgraph_msgs.msg import Clock
+from scenes import QUICK, made_up_samples, views, write_bag
+from sensor_msgs.msg import Image
+from std_msgs.msg import Header
+from std_srvs.srv import Trigger
+from vision_msgs.msg import Detection2DArray
+
+from o2exp_ros import msg
+from o2exp_ros.nodes.base import LATCHED, QUEUED
+from o2exp_ros.nodes.messages import image_message, read_samples, samples_message, stamp_of
+from o2exp_ros.nodes.names import SECTIONS
+
+O2EXP = [sys.executable, "-c", "from o2exp_ros.cli.main import main; main()"]
+HANG_S = 400  # not a speed limit: it only ends a test that would never finish
+
+
+class Watcher:
+    """Keeps what the graph publishes, in the order of arrival."""
+
+    def __init__(self):
+        self.node, self.heard = rclpy.create_node("watcher", namespace="o2exp"), []
+        for kind, topic, qos in (
+            (Detection2DArray, "detections", QUEUED),
+            (msg.UpdateStatus, "update_status", LATCHED),
+            (msg.ClassList, "classes", LATCHED),
+            (DiagnosticArray, "/diagnostics", QUEUED),
+        ):
+            self.listen(kind, topic, qos)
+
+    def listen(self, kind, topic, qos):
+        self.node.create_subscription(kind, topic, lambda message: self.heard.append(message), qos)
+
+    def of(self, kind):
+        return [message for message in self.heard if isinstance(message, kind)]
+
+    def states(self):
+        return [status.state for status in self.of(msg.UpdateStatus)]
+
+    def names(self):
+        return {
+            d.results[0].hypothesis.class_id for array in self.of(Detection2DArray) for d in array.detections
+        }
+
+    def until(self, condition, meanwhile=lambda: None):
+        deadline = time.monotonic() + HANG_S
+        while not condition():
+            assert time.monotonic() < deadline
+            meanwhile()
+            rclpy.spin_once(self.node, timeout_sec=0.1)
+
+    def update_now(self):
+        client = self.node.create_client(Trigger, "update_now")
+        self.until(client.service_is_ready)
+        answer = client.call_async(Trigger.Request())
+        self.until(answer.done)
+        return answer.result().success
+
+
+@pytest.fixture
+def watcher():
+    rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
+    watcher = Watcher()
+    yield watcher
+    watcher.node.destroy_node()
+    rclpy.shutdown()
+
+
+@contextmanager
+def live(*arguments):
+    with subprocess.Popen([*O2EXP, "live", *map(str, arguments)]) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def children(process):
+    pids = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    return {
+        Path(f"/proc/{pid}/cmdline").read_text().split("\0")[3].rpartition(".")[2]: int(pid) for pid in pids
+    }
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_samples_cross_ros_unchanged(count):
+    samples = made_up_samples(np.random.default_rng(0).normal(size=(count, 5)))
+    for name, column in vars(read_samples(samples_message(samples))).items():
+        assert column.tolist() == getattr(samples, name).tolist()
+
+
+def test_a_bag_is_learned_while_detection_goes_on_and_a_restart_carries_on(watcher, tmp_path):
+    bag = write_bag(
+        tmp_path / "bag", [view.bgr for view in views(("echinus", "sponge"), 900, 4, step_s=0.7)], fps=3
+    )
+    (tmp_path / "quick.yaml").write_text(QUICK)
+    arguments = ("--source", bag, "--mission", tmp_path / "mission", "--config", tmp_path / "quick.yaml")
+    with live(*arguments) as process:
+        watcher.until(lambda: len(watcher.of(Detection2DArray)) >= 35)
+        assert {"echinus", "unknown"} <= watcher.names() <= {"echinus", "starfish", "fish", "unknown"}
+        assert watcher.update_now()
+        assert not watcher.update_now()  # updates never overlap
+        watcher.until(lambda: watcher.states()[-1] not in ("idle", "running"))
+        started, ended = watcher.of(msg.UpdateStatus)[-2:]
+        assert (ended.state, ended.new_classes) == ("learned", ["novel_1"])
+        during = watcher.heard[watcher.heard.index(started) : watcher.heard.index(ended)]
+        assert sum(isinstance(m, Detection2DArray) and len(m.detections) > 0 for m in during) >= 5
+        watcher.until(lambda: "novel_1" in watcher.names())
+
+        second = subprocess.run(
+            [*O2EXP, "live", "--source", bag, "--mission", tmp_path / "other"],
+            capture_output=True,
+            check=False,
+        )
+        assert b"already running in /o2exp" in second.stderr
+
+        nodes = children(process)
+        assert set(nodes) == set(SECTIONS)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(HANG_S) == 0
+        assert not any(map(alive, nodes.values()))
+
+    old_tracks = {d.id for array in watcher.of(Detection2DArray) for d in array.detections}
+    with live(*arguments):
+        watcher.until(lambda: watcher.states()[-1] == "idle")
+        watcher.heard.clear()
+        watcher.until(lambda: watcher.of(Detection2DArray))
+        assert "novel_1" in watcher.names()
+        assert not old_tracks & {d.id for d in watcher.of(Detection2DArray)[0].detections}
+
+
+def test_a_camera_topic_simulated_time_rviz_and_killed_processes(watcher, tmp_path):
+    camera = watcher.node.create_publisher(Image, "/camera", qos_profile_sensor_data)
+    clock = watcher.node.create_publisher(Clock, "/clock", QUEUED)
+    image = image_message(views((), 1, 0)[0].bgr[::4, ::4], Header(stamp=stamp_of(123), frame_id="front"))
+    (display,) = yaml.safe_load((Path(__file__).parents[1] / "config" / "o2exp.rviz").read_text())[
+        "Visualization Manager"
+    ]["Displays"]
+    assert (display["Class"], display["Topic"]["Reliability Policy"]) == (
+        "rviz_default_plugins/Image",
+        "Reliable",
+    )
+    watcher.listen(Image, display["Topic"]["Value"], display["Topic"]["Depth"])
+
+    def show(seconds):
+        camera.publish(image)
+        clock.publish(Clock(clock=stamp_of(seconds * 10**9)))
+        time.sleep(0.03)
+
+    with live("--source", "topic:/camera", "--mission", tmp_path / "mission", "--use-sim-time") as process:
+        watcher.until(lambda: watcher.of(Image) and watcher.states(), lambda: show(299))
+        assert (watcher.of(Image)[0].header, watcher.of(Image)[0].width) == (image.header, 640)
+        assert watcher.of(Detection2DArray)[0].header == image.header
+        speakers = {f"/o2exp/{name}" for name in SECTIONS}
+        watcher.until(
+            lambda: {a.status[0].name for a in watcher.of(DiagnosticArray)} == speakers, lambda: show(299)
+        )
+        assert watcher.states() == ["idle"]
+        watcher.until(lambda: watcher.states()[-1] == "nothing", lambda: show(301))
+
+        os.kill(children(process)["detector"], signal.SIGKILL)
+        image.header.frame_id = "later"
+        watcher.until(lambda: watcher.of(Detection2DArray)[-1].header.frame_id == "later", lambda: show(301))
+
+        nodes = children(process)
+        process.kill()
+        watcher.until(lambda: not any(map(alive, nodes.values())))
+
+
+def test_the_demo_plays_the_four_scenarios(tmp_path):
+    folder = tmp_path / "demo"
+    output = subprocess.check_output([*O2EXP, "demo", "--mission", folder], text=True, timeout=2 * HANG_S)
+    rows = [line.partition(": ")[2] for line in output.splitlines() if line.startswith("  Scenario")]
+    first, second, third, fourth = (dict(pair.split(" = ") for pair in row.split(", ")) for row in rows)
+    assert first == {"echinus": "echinus", "scallop": "unknown", "holothurian": "unknown"}
+    assert {second["scallop"], second["holothurian"]} == {"novel_1", "novel_2"}
+    assert (second["echinus"], second["starfish"]) == ("echinus", "starfish")
+    assert third == {kind: second[kind] for kind in first} | {"sponge": "unknown"}
+    assert fourth == second | {"sponge": "novel_3"}
+    assert len(json.loads(subprocess.check_output([*O2EXP, "classes", "--mission", folder, "--json"]))) == 6
+    with av.open(folder / "demo.mp4") as video:
+        assert sum(1 for _ in video.decode()) > 50
