@@ -133,6 +133,6 @@ def test_one_writer_and_any_reader(tmp_path):
 
 def test_a_mission_keeps_the_model_that_it_began_with(tmp_path):
     writer(tmp_path).close()
+    (tmp_path / "other").write_bytes(replace(BASE, arrays={}).to_bytes())
     with pytest.raises(InputError, match="started with another model"):
-        (tmp_path / "other").write_bytes(replace(BASE, arrays={}).to_bytes())
         MissionWriter(tmp_path / "dive #1?", tmp_path / "other", SampleSettings())

@@ -23,7 +23,7 @@ from o2exp_ros.training.patches import LabelledMaps
 
 TINY = """
 model: {backbone: test_efficientnet, input_size: 160, neck_width: 8, head_width: 16}
-train: {steps: 6, batch_size: 2, crop_size: 96, pretrained: false, checkpoint_steps: 2, exemplars_per_class: 2}
+train: {steps: 6, batch_size: 2, crop_size: 96, pretrained: no, checkpoint_steps: 2, exemplars_per_class: 2}
 """
 seeds = st.integers(0, 10**6)
 

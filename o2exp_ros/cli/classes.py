@@ -22,8 +22,10 @@ def print_classes(folder: Path, *, as_json: bool = False) -> None:
         print(json.dumps(rows, indent=2))
         return
     width = max(len("name"), *(len(info.name) for info in listed))
-    for row in [{"id": "id", "name": "name", "origin": "origin", "count": "tracks"}, *rows]:
-        print(f"{row['id']:>3}  {row['name']:<{width}}  {row['origin']:<10}  {row['count']:>6}")
+    line = f"{{id:>3}}  {{name:<{width}}}  {{origin:<10}}  {{count:>6}}"
+    print(line.format(id="id", name="name", origin="origin", count="tracks"))
+    for row in rows:
+        print(line.format(**row))
 
 
 def classes(

@@ -50,7 +50,7 @@ def first_claims(layers: Sequence[Detections]) -> Detections:
     """The layers' boxes, less those on an object that an earlier layer has labelled."""
     kept = layers[0]
     for layer in layers[1:]:
-        kept = Detections.joined([kept, layer[~(box_iou(layer.xyxy, kept.xyxy) > _SAME_OBJECT_IOU).any(1)]])
+        kept = Detections.joined([kept, layer[box_iou(layer.xyxy, kept.xyxy).max(1, initial=0) <= _SAME_OBJECT_IOU]])
     return kept
 
 

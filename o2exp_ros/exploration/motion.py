@@ -26,8 +26,8 @@ def scene_motion(before: np.ndarray, after: np.ndarray, long_side: int) -> np.nd
         return None
     points = cv2.goodFeaturesToTrack(before, 120, 0.01, 10)
     if points is not None and len(points) >= _LEAST_POINTS:
-        moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, points, points.copy(), maxLevel=4)
-        found = found.ravel().astype(bool)
+        moved, status, _ = cv2.calcOpticalFlowPyrLK(before, after, points, points.copy(), maxLevel=4)
+        found = status.ravel().astype(bool)
         if found.sum() >= _LEAST_POINTS:
             motion, agree = cv2.estimateAffine2D(points[found], moved[found], ransacReprojThreshold=3)
             if motion is not None and agree.sum() >= max(_LEAST_POINTS, 0.25 * len(points)):

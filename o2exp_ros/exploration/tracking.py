@@ -27,7 +27,7 @@ class Tracker:
         self._tracks = _Tracks(np.zeros(0, int), np.zeros((0, 4)), np.zeros(0, int))
 
     def track(self, detections: Detections, motion: np.ndarray | None) -> Detections:
-        """Give each detection its track. `motion` (2, 3) is the scene's since the last frame; None is a cut."""
+        """`motion` (2, 3) is the scene's since the last frame; None is a cut."""
         known = self._tracks[:0]
         if motion is not None:
             ends = self._tracks.xyxy.reshape(-1, 2, 2)

@@ -69,14 +69,15 @@ class Mission:
         return [counts.get(info.id, 0) for info in classes]
 
     def first_free_track(self) -> int:
-        query = "SELECT max((SELECT coalesce(max(id), 0) FROM tracks), (SELECT coalesce(max(track), 0) FROM samples))"
-        return int(self._db.execute(query).fetchone()[0]) + 1
+        query = "SELECT max(id) FROM (SELECT max(id) AS id FROM tracks UNION SELECT max(track) FROM samples)"
+        return int(self._db.execute(query).fetchone()[0] or 0) + 1
 
     def snapshot(self) -> Snapshot:
         """The waiting samples, the best of each learned class, and the newest patches of seabed."""
         rows = self._db.execute(
             """SELECT id, keyframe, track, label, score, x0, y0, x1, y1, embedding FROM samples JOIN (
-                   SELECT id, row_number() OVER (PARTITION BY label ORDER BY score DESC, id DESC) AS rank FROM samples
+                   SELECT id, row_number() OVER (PARTITION BY label ORDER BY score DESC, id DESC) AS rank
+                   FROM samples
                ) USING (id) WHERE label = ? OR rank <= CASE label WHEN ? THEN ? ELSE ? END ORDER BY id""",
             (UNKNOWN, BACKGROUND, _SNAPSHOT_SEABED, _SNAPSHOT_PER_CLASS),
         ).fetchall()

@@ -23,7 +23,8 @@ _AGEING = 1e-4
 
 # A track keeps the label of its surest sighting, and any class outranks `unknown`.
 _NOTE_TRACK = """
-    INSERT INTO tracks VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET label = excluded.label, score = excluded.score
+    INSERT INTO tracks VALUES (?, ?, ?, ?)
+    ON CONFLICT (id) DO UPDATE SET label = excluded.label, score = excluded.score
     WHERE excluded.label >= 0 AND (label < 0 OR excluded.score > score)"""
 
 
@@ -32,7 +33,7 @@ def dated_folder() -> Path:
 
 
 def starting_model(folder: Path, model: Path | None) -> ModelFile:
-    """The model with which a dive in this folder starts. Checks the folder and the model, and changes nothing."""
+    """The model with which a dive in this folder starts. Checks both, and changes nothing."""
     if not (folder / DATABASE).exists():
         # An interrupted creation leaves a base model at most.
         ours = {folder / "models", folder / "frames", model_path(folder, 0)}
@@ -146,7 +147,7 @@ class MissionWriter(Mission):
         return emptied
 
     def commit(self, update: ModelFile, parent_version: int, learned: Samples) -> int:
-        """Store an update and the labels of the samples that it learned, all or nothing. Returns its version."""
+        """Store an update and the labels that it learned, all or nothing. Returns its version."""
         (base,) = self._db.execute("SELECT sha256 FROM models WHERE version = 0").fetchone()
         if parent_version != self.version() or update.base_checksum != base:
             raise InputError(f"{self.folder}: the update was not made from this mission's newest model")

@@ -28,4 +28,4 @@ class Network(nn.Module):
 
     def placed(self, device: torch.device) -> "Network":
         """This network on the device, in the memory layout whose convolutions are fastest."""
-        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -11,7 +11,7 @@ from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 from vision_msgs.msg import Detection2DArray
 
-from o2exp_ros import msg
+import o2exp_ros.msg as msg
 from o2exp_ros.classes import ClassInfo, label_names
 from o2exp_ros.nodes.base import LATCHED, QUEUED
 from o2exp_ros.nodes.messages import nanoseconds, read_classes, read_detections

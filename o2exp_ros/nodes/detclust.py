@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from o2exp_ros import srv
+import o2exp_ros.srv as srv
 from o2exp_ros.exploration.discovery import label_samples
 from o2exp_ros.nodes.base import GraphNode, run_node
 from o2exp_ros.nodes.messages import read_samples

@@ -5,7 +5,7 @@ from queue import SimpleQueue
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
-from o2exp_ros import msg
+import o2exp_ros.msg as msg
 from o2exp_ros.classes import label_names
 from o2exp_ros.errors import InputError
 from o2exp_ros.exploration.observer import Observer

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from std_srvs.srv import Trigger
 
-from o2exp_ros import msg, srv
+import o2exp_ros.msg as msg
+import o2exp_ros.srv as srv
 from o2exp_ros.exploration.update import Outcome, run_update
 from o2exp_ros.nodes.base import LATCHED, OK, WARN, GraphNode, run_node, share_cores
 from o2exp_ros.nodes.messages import samples_message

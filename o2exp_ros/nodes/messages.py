@@ -10,7 +10,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
-from o2exp_ros import msg
+import o2exp_ros.msg as msg
 from o2exp_ros.classes import UNKNOWN, ClassInfo
 from o2exp_ros.detections import Detections
 from o2exp_ros.samples import Keyframe, Samples

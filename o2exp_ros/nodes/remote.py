@@ -6,7 +6,7 @@ from typing import Any
 
 from rclpy.node import Node
 
-from o2exp_ros import srv
+import o2exp_ros.srv as srv
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.nodes.messages import filled, read_samples, samples_message
 from o2exp_ros.samples import Samples, Snapshot

@@ -7,7 +7,8 @@ from typing import Any
 
 from vision_msgs.msg import Detection2DArray
 
-from o2exp_ros import msg, srv
+import o2exp_ros.msg as msg
+import o2exp_ros.srv as srv
 from o2exp_ros.errors import InputError
 from o2exp_ros.mission.writer import MissionWriter, dated_folder
 from o2exp_ros.modelfile import ModelFile

@@ -5,7 +5,7 @@ from collections import deque
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
-from o2exp_ros import msg
+import o2exp_ros.msg as msg
 from o2exp_ros.classes import ClassInfo
 from o2exp_ros.drawing import annotated
 from o2exp_ros.errors import InputError
@@ -30,11 +30,14 @@ class Visualizer(GraphNode):
     def _follow_audience(self) -> None:
         watched = self._annotated.get_subscription_count() > 0
         if watched and self._images is None:
-            self._images = self.create_subscription(Image, "image_raw", self._recent.append, QUEUED)
+            self._images = self.create_subscription(Image, "image_raw", self._on_image, QUEUED)
         elif not watched and self._images is not None:
             self.destroy_subscription(self._images)
             self._images = None
             self._recent.clear()
+
+    def _on_image(self, message: Image) -> None:
+        self._recent.append(message)
 
     def _on_classes(self, message: msg.ClassList) -> None:
         self._classes = read_classes(message)

@@ -28,7 +28,8 @@ def rate_factor(step: int, steps: int) -> float:
 def _loss(network: Network, pixels: Tensor, targets: Targets, step: int, train: TrainSettings) -> Tensor:
     pls = PlsThresholds(iou=train.pls_iou, objectness=train.pls_objectness, fused=train.pls_fused)
     maps = network.trunk(pixels)
-    closed = network.bsdet.losses(*network.bsdet(maps, targets), targets)
+    anchors, output = network.bsdet(maps, targets)
+    closed = network.bsdet.losses(anchors, output, targets)
     opened = network.opensld.losses(maps, targets, pls if step >= train.pls_start * train.steps else None)
     return torch.stack([*closed.values(), *opened.values()]).sum()
 

@@ -46,7 +46,7 @@ class Checkpoint:
             raise InputError(f"{self.path}: unreadable checkpoint; delete it to start again") from error
         if header.get("run") != self.run:
             raise InputError(
-                f"{self.path}: left by a training with other data or settings; delete it or choose another --out"
+                f"{self.path}: left by a run with other data or settings; delete it or change --out"
             )
         network.load_state_dict(parts.pop("network"))
         parameters = [p for group in optimiser.param_groups for p in group["params"]]

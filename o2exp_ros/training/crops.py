@@ -87,7 +87,7 @@ class Crops:
         return torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2), targets
 
     def _view(self, picture: Picture, rng: np.random.Generator) -> np.ndarray:
-        """An affine map (2, 3) from the picture to a crop: zoomed, stretched, mirrored, often near an object."""
+        """The affine map (2, 3) to a crop: zoomed, stretched, mirrored, and often near an object."""
         zoom = np.exp(rng.triangular(np.log(0.6), 0, np.log(1.7)))
         size_wh = np.array(picture.bgr.shape[1::-1])
         centre = rng.uniform(0, size_wh)

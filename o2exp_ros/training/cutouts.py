@@ -58,7 +58,7 @@ def paste_cutout(
 
     `donor` lends texture, `spread` (3,) is the frame's own contrast and `taken` (N, 4) are boxes to avoid.
     """
-    side = int(min(np.exp(rng.triangular(np.log(40), np.log(100), np.log(220))), min(crop.shape[:2])))
+    side = int(min(np.exp(rng.triangular(np.log(40), np.log(100), np.log(220))), *crop.shape[:2]))
     top, left = (int(rng.integers(length - side + 1)) for length in crop.shape[:2])
     curve = (0.1 + 0.8 * _outline(rng)) * _CANVAS
     box = np.concatenate([curve.min(0), curve.max(0)]) * side / _CANVAS + [left, top, left, top]

@@ -78,8 +78,8 @@ class Learner:
             patches.append(
                 frame.patch(frame.xyxy[box].reshape(2, 2).mean(0) + rng.normal(0, PATCH_SIZE / 8, 2))
             )
-        for which in rng.integers(len(frames), size=_ANYWHERE):
-            patches.append(frames[which].patch(rng.uniform(0, frames[which].size_wh)))
+        anywhere = [frames[n] for n in rng.integers(len(frames), size=_ANYWHERE)]
+        patches += [frame.patch(rng.uniform(0, frame.size_wh)) for frame in anywhere]
         return patches + [self._exemplars[n] for n in rng.integers(len(self._exemplars), size=_REPLAYED)]
 
     def _losses(self, patches: list[LabelledMaps]) -> dict[str, Tensor]:
