@@ -8,7 +8,7 @@ detect:
   # Least score at which a class counts as recognised [0, 1]
   class_score: 0.4
   # Least score at which an unknown object is shown and sampled [0, 1]
-  unknown_score: 0.4
+  unknown_score: 0.5
 
 # The sample buffer.
 sample:
@@ -25,7 +25,7 @@ sample:
 cluster:
   # K of the cosine density [1, 200]
   neighbours: 8
-  # Stop when the best centre score falls to this share of the first [0, 1]
+  # A sample whose centre score falls below this share of its density starts no cluster [0, 1]
   stop_ratio: 0.6
   # Stop when the best centre score falls below this [0, 1]
   least_density: 0.3
@@ -33,8 +33,10 @@ cluster:
   least_tracks: 6
   # A cluster with a greater share of seabed patches is dropped [0, 1]
   most_seabed: 0.2
+  # Likewise, of animals of the base classes [0, 1]
+  most_familiar: 0.4
   # Cosine between two centres above which they are one class [0, 1]
-  same_class: 0.7
+  same_class: 0.5
   # Most classes that one update adds [1, 50]
   most_new_classes: 4
 
@@ -43,11 +45,11 @@ learn:
   # Seconds between updates [1, 86400]
   period: 300.0
   # Optimiser steps of an update [2, 100000]
-  steps: 300
+  steps: 200
   # Most frames that an update learns from [1, 500]
   frames: 60
   # Peak AdamW rate of BSDet's heads [0, 1]
-  learning_rate: 0.001
+  learning_rate: 0.002
   # Peak SGD rate of BSDet's neck, before rescaling [0, 10]
   neck_learning_rate: 0.02
   # Factor on the RPN's gradient into the neck (lambda r) [0, 1]

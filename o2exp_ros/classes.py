@@ -6,6 +6,7 @@ from dataclasses import dataclass
 UNKNOWN = -1  # an object of no class yet
 BACKGROUND = -2  # not an object
 IGNORED = -3  # in training, neither rewarded nor punished
+FAMILIAR = -4  # among samples, an animal of a base class, kept for comparison
 
 UNKNOWN_NAME = "unknown"
 

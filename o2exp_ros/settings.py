@@ -44,7 +44,7 @@ class DetectSettings:
 
     proposals: int = setting(100, "Regions that each detector looks at in a frame", 1, 2000)
     class_score: float = setting(0.4, "Least score at which a class counts as recognised", 0, 1)
-    unknown_score: float = setting(0.4, "Least score at which an unknown object is shown and sampled", 0, 1)
+    unknown_score: float = setting(0.5, "Least score at which an unknown object is shown and sampled", 0, 1)
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,14 @@ class ClusterSettings:
     """DetClust."""
 
     neighbours: int = setting(8, "K of the cosine density", 1, 200)
-    stop_ratio: float = setting(0.6, "Stop when the best centre score falls to this share of the first", 0, 1)
+    stop_ratio: float = setting(
+        0.6, "A sample whose centre score falls below this share of its density starts no cluster", 0, 1
+    )
     least_density: float = setting(0.3, "Stop when the best centre score falls below this", 0, 1)
     least_tracks: int = setting(6, "Fewest separate tracks that make a class", 2, 1000)
     most_seabed: float = setting(0.2, "A cluster with a greater share of seabed patches is dropped", 0, 1)
-    same_class: float = setting(0.7, "Cosine between two centres above which they are one class", 0, 1)
+    most_familiar: float = setting(0.4, "Likewise, of animals of the base classes", 0, 1)
+    same_class: float = setting(0.5, "Cosine between two centres above which they are one class", 0, 1)
     most_new_classes: int = setting(4, "Most classes that one update adds", 1, 50)
 
 
@@ -77,9 +80,9 @@ class LearnSettings:
     """Updates during a dive."""
 
     period: float = setting(300.0, "Seconds between updates", 1, 86400)
-    steps: int = setting(300, "Optimiser steps of an update", 2, 100_000)
+    steps: int = setting(200, "Optimiser steps of an update", 2, 100_000)
     frames: int = setting(60, "Most frames that an update learns from", 1, 500)
-    learning_rate: float = setting(1e-3, "Peak AdamW rate of BSDet's heads", 0, 1)
+    learning_rate: float = setting(2e-3, "Peak AdamW rate of BSDet's heads", 0, 1)
     neck_learning_rate: float = setting(0.02, "Peak SGD rate of BSDet's neck, before rescaling", 0, 10)
     rpn_gradient: float = setting(0.0, "Factor on the RPN's gradient into the neck (lambda r)", 0, 1)
     head_gradient: float = setting(0.01, "Factor on the RoI head's gradient into the neck (lambda h)", 0, 1)

@@ -172,7 +172,9 @@ def test_a_camera_topic_simulated_time_rviz_and_killed_processes(watcher, tmp_pa
         time.sleep(0.03)
 
     with live("--source", "topic:/camera", "--mission", tmp_path / "mission", "--use-sim-time") as process:
-        watcher.until(lambda: watcher.of(Image) and watcher.of(Detection2DArray) and watcher.states(), lambda: show(299))
+        watcher.until(
+            lambda: watcher.of(Image) and watcher.of(Detection2DArray) and watcher.states(), lambda: show(299)
+        )
         assert (watcher.of(Image)[0].header, watcher.of(Image)[0].width) == (image.header, 640)
         assert watcher.of(Detection2DArray)[0].header == image.header
         speakers = {f"/o2exp/{name}" for name in SECTIONS}

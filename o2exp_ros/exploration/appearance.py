@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from o2exp_ros.classes import BACKGROUND
+from o2exp_ros.classes import BACKGROUND, FAMILIAR
 from o2exp_ros.exploration.detclust import unit
 from o2exp_ros.samples import Samples
 
@@ -15,12 +15,13 @@ class AppearanceSpace:
     """
 
     def __init__(self, samples: Samples) -> None:
+        samples = samples[samples.labels != FAMILIAR]
         is_seabed = samples.labels == BACKGROUND
         groups = [samples.embeddings[rows] for rows in (is_seabed, ~is_seabed) if rows.any()]
-        self._origin = np.mean([group.mean(0) for group in groups], axis=0)
+        self.origin = np.mean([group.mean(0) for group in groups], axis=0)
         spread = samples.embeddings.std(0)
-        self._scale = spread + 0.5 * np.median(spread) + 1e-6
+        self.scale = spread + 0.5 * np.median(spread) + 1e-6
 
     def __call__(self, embeddings: np.ndarray) -> np.ndarray:
         """Unit vectors (N, D)."""
-        return unit((embeddings - self._origin) / self._scale)
+        return unit((embeddings - self.origin) / self.scale)

@@ -22,7 +22,11 @@ def suppressed(scores: np.ndarray, similarity_to_centre: np.ndarray) -> np.ndarr
 def initial_centres(
     similarity: np.ndarray, *, neighbours: int, least_density: float, stop_ratio: float
 ) -> list[int]:
-    """Eqs. 16 and 18. The paper's threshold is `least_density` with a `stop_ratio` of 0."""
+    """Eqs. 16 and 18. The paper's stop rule is `least_density` with a `stop_ratio` of 0.
+
+    One fixed threshold cannot suit a tight cluster and a loose one. So a sample also drops out once
+    the centres so far have taken its score below `stop_ratio` of its own density.
+    """
     if len(similarity) < 2:
         return []
     density = cosine_density(similarity, neighbours)

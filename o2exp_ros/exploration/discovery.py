@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from o2exp_ros.classes import BACKGROUND, UNKNOWN
+from o2exp_ros.classes import BACKGROUND, FAMILIAR, UNKNOWN
 from o2exp_ros.exploration.appearance import AppearanceSpace
 from o2exp_ros.exploration.detclust import cosine_kmeans, initial_centres, unit
 from o2exp_ros.samples import Samples
@@ -22,14 +22,23 @@ def _clusters(features: np.ndarray, settings: ClusterSettings) -> list[np.ndarra
     if not seeds:
         return []
     assigned, centres = cosine_kmeans(features, features[seeds])
+    while len(centres) > 1:
+        likeness = np.triu(centres @ centres.T, 1)
+        if likeness.max() < settings.same_class:
+            break
+        kept, absorbed = np.unravel_index(likeness.argmax(), likeness.shape)
+        centres[kept] = unit(features[(assigned == kept) | (assigned == absorbed)].sum(0))
+        assigned, centres = cosine_kmeans(features, np.delete(centres, absorbed, 0))
     close = (features * centres[assigned]).sum(1) >= settings.least_density
-    return sorted((np.flatnonzero(close & (assigned == n)) for n in range(len(seeds))), key=len, reverse=True)
+    return sorted(
+        (np.flatnonzero(close & (assigned == n)) for n in range(len(centres))), key=len, reverse=True
+    )
 
 
-def _seabed_share(members: np.ndarray, seabed: np.ndarray) -> float:
-    """How much seabed there is among all that lies as near the cluster's centre as most of its members."""
+def _share(members: np.ndarray, others: np.ndarray) -> float:
+    """The others' share of all that lies as near the cluster's centre as most of its members."""
     centre = unit(members.mean(0))
-    intruders = (seabed @ centre >= np.quantile(members @ centre, 0.25)).sum()
+    intruders = (others @ centre >= np.quantile(members @ centre, 0.25)).sum()
     return float(intruders / (intruders + 0.75 * len(members)))
 
 
@@ -43,7 +52,7 @@ def label_samples(samples: Samples, first_new_label: int, settings: ClusterSetti
     if not len(waiting):
         return labels
     features = AppearanceSpace(samples)(samples.embeddings)
-    seabed = features[labels == BACKGROUND]
+    seabed, familiar = features[labels == BACKGROUND], features[labels == FAMILIAR]
     # Each track counts once, or a single stone seen three times would be a dense cluster.
     tracks, track_of = np.unique(samples.tracks[waiting], return_inverse=True)
     per_track = np.zeros((len(tracks), features.shape[1]), np.float32)
@@ -55,7 +64,9 @@ def label_samples(samples: Samples, first_new_label: int, settings: ClusterSetti
         rows = waiting[np.isin(track_of, members)]
         if len(members) < settings.least_tracks or len(set(samples.keyframes[rows])) < _LEAST_KEYFRAMES:
             continue
-        if _seabed_share(features[rows], seabed) > settings.most_seabed:
+        if _share(features[rows], seabed) > settings.most_seabed:
+            continue
+        if _share(features[rows], familiar) > settings.most_familiar:
             continue
         centre = unit(per_track[members].mean(0))
         likeness = {n: centre @ unit(features[labels == n].mean(0)) for n in np.unique(labels[labels >= 0])}

@@ -5,7 +5,6 @@ not sampled are no negatives, so whatever looks like a class being taught is ign
 half-trained detector can vouch for it.
 """
 
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,17 +20,16 @@ from o2exp_ros.model.bsdet import BSDet
 from o2exp_ros.model.trunk import colour_statistics
 from o2exp_ros.runtime.decoding import detect_classes
 from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.runtime.prototype import Prototype, embed
 from o2exp_ros.samples import Samples
 from o2exp_ros.sources.images import decode_image
 from o2exp_ros.training.cutouts import paste_cutout
 from o2exp_ros.training.patches import LabelledMaps
 
-_DOUBT = 0.5  # share of a threshold's score from which a detection may be right
+_DOUBT = 0.15  # score from which a detection may be right
 _SAME_OBJECT_IOU = 0.4
-_CUTOUTS = int(os.environ.get("CUT", 4))
-_LIKE = float(os.environ.get("LIKE", 0.5))
-_SURE = float(os.environ.get("SURE", 0.1))
-_RE = float(os.environ.get("RE", 1))
+_CUTOUTS = 4
+_ALIKE = 0.3  # likeness from which an unlabelled box may be of a taught class
 
 
 def richest_keyframes(samples: Samples, taught: Sequence[int], count: int) -> list[int]:
@@ -50,7 +48,9 @@ def first_claims(layers: Sequence[Detections]) -> Detections:
     """The layers' boxes, less those on an object that an earlier layer has labelled."""
     kept = layers[0]
     for layer in layers[1:]:
-        kept = Detections.joined([kept, layer[box_iou(layer.xyxy, kept.xyxy).max(1, initial=0) <= _SAME_OBJECT_IOU]])
+        kept = Detections.joined(
+            [kept, layer[box_iou(layer.xyxy, kept.xyxy).max(1, initial=0) <= _SAME_OBJECT_IOU]]
+        )
     return kept
 
 
@@ -103,15 +103,15 @@ class Lesson:
 
     def _likeness(self, frame: LabelledMaps, found: Detections) -> np.ndarray:
         """(N, taught): 1 is as like a class as its typical sample."""
-        return self._space(self._engine.embed(frame.maps, found.xyxy)) @ self._centres.T / self._typical
+        return self._space(embed(frame.maps, found.xyxy)) @ self._centres.T / self._typical
 
     def _page(self, bgr: np.ndarray, samples: Samples) -> _Page:
-        engine, settings = self._engine, self._engine.settings
+        engine = self._engine
         plain = LabelledMaps(engine.maps(bgr), np.zeros((0, 4)), np.zeros(0, int))
         found = engine.detect(plain.maps, bgr.shape[:2])
-        named = found[(found.labels >= 0) & (found.scores >= _DOUBT * settings.class_score)]
+        named = found[(found.labels >= 0) & (found.scores >= _DOUBT)]
         unknown = found[found.labels == UNKNOWN]
-        alike = self._likeness(plain, unknown).max(1) >= _LIKE
+        alike = self._likeness(plain, unknown).max(1) >= _ALIKE
         clustered = samples[samples.labels >= 0]
         sure = first_claims(
             [
@@ -148,10 +148,16 @@ class Lesson:
             found = detect_classes(student, page.plain.maps, page.size_hw, settings.proposals)
             found = found[np.isin(found.labels, self._taught)]
             likeness = self._likeness(page.plain, found)
-            agrees = (self._taught[likeness.argmax(1)] == found.labels) & (likeness.max(1) >= _LIKE)
+            agrees = (self._taught[likeness.argmax(1)] == found.labels) & (likeness.max(1) >= _ALIKE)
             found = found[agrees]
-            page.sure = first_claims([page.sure, found[found.scores >= _RE * settings.class_score]])
-            page.doubtful = first_claims([_labelled(found[found.scores > _SURE], IGNORED), page.doubtful])
+            page.sure = first_claims([page.sure, self._engine.plausible(found)])
+            page.doubtful = first_claims([_labelled(found[found.scores >= _DOUBT], IGNORED), page.doubtful])
+
+    def prototype(self, label: int) -> Prototype:
+        boxes = [embed(frame.maps, frame.xyxy[frame.labels == label]) for frame in self.frames()]
+        features = self._space(np.concatenate(boxes))
+        centre = unit(features.mean(0))
+        return Prototype(self._space.origin, self._space.scale, centre, features @ centre)
 
     def plain_frames(self) -> list[LabelledMaps]:
         return [page.labelled()[0] for page in self._pages]

@@ -1,9 +1,11 @@
 """The frame path: detect, track, and now and then take samples."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
-from o2exp_ros.classes import BACKGROUND, UNKNOWN
+from o2exp_ros.classes import BACKGROUND, FAMILIAR, UNKNOWN
 from o2exp_ros.detections import Detections, box_area, box_intersection
 from o2exp_ros.exploration.motion import difference, scene_motion, thumbnail
 from o2exp_ros.exploration.tracking import Tracker
@@ -14,6 +16,7 @@ from o2exp_ros.settings import SampleSettings
 
 _LEAST_CHANGE = 1.0  # grey levels; below this the picture is the last keyframe's again
 _SEABED_PATCHES = 4
+_FAMILIAR_ANIMALS = 4  # the least sure ones, which most resemble those that BSDet misses
 _EDGE = 2  # pixels
 
 
@@ -58,9 +61,12 @@ class Observer:
         seabed_rows = Detections.untracked(
             seabed, np.zeros(len(seabed), np.float32), np.full(len(seabed), BACKGROUND)
         )
-        rows = Detections.joined([unknown, seabed_rows])
+        base = [info.id for info in self.engine.classes if info.origin == "base"]
+        familiar = found[np.isin(found.labels, base) & whole][-_FAMILIAR_ANIMALS:]
+        familiar = replace(familiar, labels=np.full(len(familiar), FAMILIAR))
+        rows = Detections.joined([unknown, familiar, seabed_rows])
         unstored = np.zeros(len(rows), np.int64)
-        embeddings = self.engine.embed(maps, rows.xyxy)
+        embeddings = self.engine.embed_two_ways(bgr, maps, rows.xyxy)
         samples = Samples(unstored, unstored, rows.tracks, rows.labels, rows.scores, rows.xyxy, embeddings)
         jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
         return found.rescaled(bgr, frame.bgr), Keyframe(frame.stamp_ns, jpeg, samples)

@@ -74,6 +74,7 @@ def run_update(store: Store, cluster: Callable[[Samples, int], np.ndarray], sett
 
     arrays = (current.arrays if version else {}) | weight_arrays(learner.student, "bsdet.")
     for label in taught:
+        arrays |= lesson.prototype(label).arrays(label)
         count = settings.learn.exemplars_per_class
         arrays |= exemplar_arrays(label, herded_patches(learner.student, lesson.plain_frames(), label, count))
     version = store.commit(ModelFile(arrays, base.settings, classes, base.checksum), version, learned)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from o2exp_ros.classes import BACKGROUND, UNKNOWN, ClassInfo
+from o2exp_ros.classes import UNKNOWN, ClassInfo
 from o2exp_ros.errors import InputError
 from o2exp_ros.mission.schema import FORMAT_VERSION
 from o2exp_ros.modelfile import ModelFile
@@ -15,7 +15,7 @@ from o2exp_ros.samples import Samples, Snapshot
 
 DATABASE = "mission.sqlite"
 _SNAPSHOT_PER_CLASS = 100
-_SNAPSHOT_SEABED = 800
+_SNAPSHOT_COMPARISONS = 1500
 
 
 def model_path(folder: Path, version: int) -> Path:
@@ -73,13 +73,14 @@ class Mission:
         return int(self._db.execute(query).fetchone()[0] or 0) + 1
 
     def snapshot(self) -> Snapshot:
-        """The waiting samples, the best of each learned class, and the newest patches of seabed."""
+        """The waiting samples, the best of each learned class, and the newest kept for comparison."""
         rows = self._db.execute(
             """SELECT id, keyframe, track, label, score, x0, y0, x1, y1, embedding FROM samples JOIN (
-                   SELECT id, row_number() OVER (PARTITION BY label ORDER BY score DESC, id DESC) AS rank
-                   FROM samples
-               ) USING (id) WHERE label = ? OR rank <= CASE label WHEN ? THEN ? ELSE ? END ORDER BY id""",
-            (UNKNOWN, BACKGROUND, _SNAPSHOT_SEABED, _SNAPSHOT_PER_CLASS),
+                   SELECT id, row_number() OVER (
+                       PARTITION BY label ORDER BY score * (label >= 0) DESC, id DESC
+                   ) AS rank FROM samples
+               ) USING (id) WHERE label = ? OR rank <= iif(label < 0, ?, ?) ORDER BY id""",
+            (UNKNOWN, _SNAPSHOT_COMPARISONS, _SNAPSHOT_PER_CLASS),
         ).fetchall()
         whole = np.array([row[:4] for row in rows], np.int64).reshape(-1, 4)
         real = np.array([row[4:9] for row in rows], np.float32).reshape(-1, 5)

@@ -8,7 +8,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-from o2exp_ros.classes import BACKGROUND, UNKNOWN
+from o2exp_ros.classes import UNKNOWN
 from o2exp_ros.detections import Detections
 from o2exp_ros.errors import InputError
 from o2exp_ros.files import write_atomically
@@ -136,11 +136,9 @@ class MissionWriter(Mission):
                ) RETURNING keyframe""",
             (UNKNOWN, _AGEING, self._settings.capacity),
         ).fetchall()
-        in_use = "SELECT 1 FROM samples WHERE keyframe = ? AND label != ?"
+        in_use = "SELECT 1 FROM samples WHERE keyframe = ? AND label >= ?"
         emptied = [
-            k
-            for (k,) in {*spare_views, *overflow}
-            if not self._db.execute(in_use, (k, BACKGROUND)).fetchone()
+            k for (k,) in {*spare_views, *overflow} if not self._db.execute(in_use, (k, UNKNOWN)).fetchone()
         ]
         self._db.executemany("DELETE FROM samples WHERE keyframe = ?", [(k,) for k in emptied])
         self._db.executemany("UPDATE keyframes SET stored = 0 WHERE id = ?", [(k,) for k in emptied])

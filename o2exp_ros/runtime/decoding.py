@@ -1,5 +1,7 @@
 """From the trunk's maps to each detector's final boxes."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,9 +15,12 @@ from o2exp_ros.model.opensld import OpenSLD
 from o2exp_ros.model.pls import fused_confidence
 from o2exp_ros.model.regions import refine
 from o2exp_ros.model.similarity import similarity
+from o2exp_ros.model.targets import area
 from o2exp_ros.model.trunk import Maps
+from o2exp_ros.runtime.prototype import Prototype, embed
 
 _LEAST_SIDE = 3
+_LEGIBLE_SIDE = 56  # pixels; smaller unknown objects are mostly gravel, and too coarse to sort into kinds
 
 
 def _final(xyxy: Tensor, scores: Tensor, labels: Tensor, size_hw: tuple[int, ...], iou: float) -> Detections:
@@ -28,13 +33,23 @@ def _final(xyxy: Tensor, scores: Tensor, labels: Tensor, size_hw: tuple[int, ...
 
 
 @torch.no_grad()
-def detect_classes(bsdet: BSDet, maps: Maps, size_hw: tuple[int, ...], proposals: int) -> Detections:
+def detect_classes(
+    bsdet: BSDet,
+    maps: Maps,
+    size_hw: tuple[int, ...],
+    proposals: int,
+    prototypes: Mapping[int, Prototype] | None = None,
+) -> Detections:
     fused = bsdet.neck(maps)
     regions, objectness = propose(bsdet.rpn(fused), proposals)
     output = bsdet.describe(maps, fused, regions)
-    cosine, labels = output.cosine[0].max(-1)
-    scores = (similarity(cosine) * objectness[0]).sqrt() * similarity(cosine).sqrt()
-    return _final(refine(regions, output.deltas)[0], scores, labels, size_hw, iou=0.45)
+    xyxy, by_class = refine(regions, output.deltas)[0], similarity(output.cosine[0])
+    if prototypes:
+        embeddings = embed(maps, xyxy.cpu().numpy())
+        for label, prototype in prototypes.items():
+            by_class[:, label] *= by_class.new_tensor(prototype.agreement(embeddings))
+    best, labels = by_class.max(-1)
+    return _final(xyxy, best * objectness[0].sqrt(), labels, size_hw, iou=0.45)
 
 
 @torch.no_grad()
@@ -42,9 +57,12 @@ def detect_unknown(opensld: OpenSLD, maps: Maps, size_hw: tuple[int, ...], propo
     fused = opensld.neck(maps)
     regions, objectness = propose(opensld.frpn(fused), proposals)
     output = opensld.describe(maps, fused, regions)
-    scores = (fused_confidence(objectness, output.iou) * output.logits.softmax(-1)[..., -2].sqrt())[0]
+    xyxy = refine(regions, output.deltas)[0]
+    legibility = (area(xyxy).sqrt() / _LEGIBLE_SIDE).clamp(max=1)
+    unknown = output.logits[0].softmax(-1)[:, -2]
+    scores = fused_confidence(objectness, output.iou)[0] * unknown**0.25 * legibility
     labels = torch.full_like(scores, UNKNOWN, dtype=torch.int64)
-    return _final(refine(regions, output.deltas)[0], scores, labels, size_hw, iou=0.35)
+    return _final(xyxy, scores, labels, size_hw, iou=0.35)
 
 
 def unexplained(unknown: Detections, recognised: Detections) -> Detections:

@@ -25,7 +25,7 @@ class Kind(NamedTuple):
 
 
 def echinus(u: np.ndarray, v: np.ndarray, rng: Generator) -> Body:
-    """A near-black ball in a fringe of fine spines."""
+    """A dark ball whose fringe of fine spines the water blurs."""
     side = len(u)
     spines = np.zeros((side, side), np.uint8)
     for angle in rng.uniform(0, 2 * np.pi, 2 * side):
@@ -35,9 +35,9 @@ def echinus(u: np.ndarray, v: np.ndarray, rng: Generator) -> Body:
         cv2.line(spines, root.astype(int).tolist(), tip.astype(int).tolist(), 255, 1, cv2.LINE_AA)
     fringe = spines.astype(np.float32) / 255
     radius = np.hypot(u, v) + 0.025 * _blotches(side, 7, rng)
-    cover = np.maximum(fringe, (0.86 - radius) / 0.3)
-    bgr = mix((13, 11, 14), (36, 31, 38), fringe * (0.45 + 0.3 * _blotches(side, 24, rng)))
-    return Body(cover, 0.4 * _dome(radius), bgr)
+    cover = cv2.GaussianBlur(np.maximum(0.8 * fringe, (0.9 - radius) / 0.4).clip(0, 1), (0, 0), side / 19)
+    bgr = mix((38, 36, 39), (61, 56, 63), fringe * (0.45 + 0.3 * _blotches(side, 24, rng)))
+    return Body(cover, np.zeros_like(cover), bgr)
 
 
 def starfish(u: np.ndarray, v: np.ndarray, rng: Generator) -> Body:

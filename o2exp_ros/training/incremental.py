@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from o2exp_ros.model.bsdet import BSDet
 from o2exp_ros.model.similarity import similarity
@@ -39,12 +40,19 @@ class Learner:
         self._settings, self._rng = settings, rng
 
     def add_classes(self, frames: Sequence[LabelledMaps]) -> None:
-        """Start each new class's vector at the mean feature of its boxes."""
+        """Start each new class's vector from how the mean feature of its boxes differs from the others'.
+
+        The plain means will not do: base training has put all unknown things in one place.
+        """
         features = np.concatenate([box_features(self.student, frame) for frame in frames])
         labels = np.concatenate([frame.labels for frame in frames])
         if new := range(len(self.student.vectors), max(self._taught) + 1):
             means = np.array([features[labels == label].mean(0) for label in new])
-            self.student.add_classes(torch.tensor(means, device=self.student.vectors.device))
+            others = np.array(
+                [features[labels != label].sum(0) / max((labels != label).sum(), 1) for label in new]
+            )
+            vectors = normalize(torch.tensor(means)) + normalize(torch.tensor(means - others))
+            self.student.add_classes(vectors.to(self.student.vectors))
 
     def train(self, frames: Sequence[LabelledMaps], steps: int) -> None:
         # Adam divides a gradient by its own size, which would undo eq. 21. So the neck gets plain SGD.
