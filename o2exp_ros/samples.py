@@ -12,7 +12,7 @@ class Samples(Table):
     ids: np.ndarray  # (N,) int64, given by the mission; 0 until stored
     keyframes: np.ndarray  # (N,) int64, likewise
     tracks: np.ndarray  # (N,) int64
-    labels: np.ndarray  # (N,) int64: UNKNOWN, the class it was learned as, or BACKGROUND for seabed
+    labels: np.ndarray  # (N,) int64: UNKNOWN or the class it was learned as; BACKGROUND or FAMILIAR
     scores: np.ndarray  # (N,) float32
     xyxy: np.ndarray  # (N, 4) float32, in the keyframe's pixels
     embeddings: np.ndarray  # (N, D) float32. They come from the frozen trunk, so they never go stale

@@ -4,18 +4,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scenes import made_up_samples
 
-from o2exp_ros.classes import BACKGROUND, UNKNOWN
+from o2exp_ros.classes import BACKGROUND, FAMILIAR, UNKNOWN
 from o2exp_ros.exploration.detclust import cosine_density, cosine_kmeans, initial_centres, suppressed, unit
 from o2exp_ros.exploration.discovery import label_samples
 from o2exp_ros.settings import ClusterSettings
 
-WIDTH = 150
+WIDTH = 152
 seeds = st.integers(0, 10**6)
 
 
 def group(rng, axis, count):
     """Features like the trunk's: a large common part, a part of the kind's own, and noise."""
-    return 5 + 3 * (np.arange(WIDTH) // 15 == axis) + rng.normal(0, 0.3, (count, WIDTH))
+    own = np.random.default_rng(axis).normal(size=WIDTH)
+    return 5 + own + rng.normal(0, 0.3, (count, WIDTH))
 
 
 def with_seabed(rng, groups, labels=None, tracks=None):
@@ -58,6 +59,14 @@ def test_noise_and_seabed_make_no_class(seed, count, like_seabed):
     rng = np.random.default_rng(seed)
     waiting = group(rng, 9, count) if like_seabed else group(rng, 9, count) + rng.normal(0, 2, (count, WIDTH))
     assert label_samples(with_seabed(rng, [waiting]), 3, ClusterSettings()).max() < 0
+
+
+def test_missed_animals_of_a_base_class_make_no_class():
+    rng = np.random.default_rng(0)
+    samples = with_seabed(
+        rng, [group(rng, 0, 60), group(rng, 1, 20)], labels=[FAMILIAR] * 40 + [UNKNOWN] * 40
+    )
+    assert label_samples(samples, 3, ClusterSettings())[40:80].tolist() == [UNKNOWN] * 20 + [3] * 20
 
 
 def test_many_views_of_two_animals_make_no_class():

@@ -136,3 +136,12 @@ def test_a_mission_keeps_the_model_that_it_began_with(tmp_path):
     (tmp_path / "other").write_bytes(replace(BASE, arrays={}).to_bytes())
     with pytest.raises(InputError, match="started with another model"):
         MissionWriter(tmp_path / "dive #1?", tmp_path / "other", SampleSettings())
+
+
+@settings(max_examples=20)
+@given(st.permutations([0] * 5 + [UNKNOWN] * 2 + [1] * 2))
+def test_a_track_takes_the_label_of_most_of_its_frames(labels):
+    with tempfile.TemporaryDirectory() as folder, writer(Path(folder)) as mission:
+        for label in labels:
+            mission.note_tracks(0, Detections(np.zeros((1, 4)), np.ones(1), np.array([label]), np.array([1])))
+        assert mission.class_counts(UPDATE.classes) == [1, 0]

@@ -36,7 +36,7 @@ def _clusters(features: np.ndarray, settings: ClusterSettings) -> list[np.ndarra
 
 
 def _share(members: np.ndarray, others: np.ndarray) -> float:
-    """The others' share of all that lies as near the cluster's centre as most of its members."""
+    """The others' share of all that lies as near the centre as most members do."""
     centre = unit(members.mean(0))
     intruders = (others @ centre >= np.quantile(members @ centre, 0.25)).sum()
     return float(intruders / (intruders + 0.75 * len(members)))

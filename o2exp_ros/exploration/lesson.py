@@ -29,6 +29,7 @@ from o2exp_ros.training.patches import LabelledMaps
 _DOUBT = 0.15  # score from which a detection may be right
 _SAME_OBJECT_IOU = 0.4
 _CUTOUTS = 4
+_SAME_KIND = 0.5  # likeness from which the student's word is taken
 _ALIKE = 0.3  # likeness from which an unlabelled box may be of a taught class
 
 
@@ -89,7 +90,7 @@ class Lesson:
         taught: Sequence[int],
         rng: np.random.Generator,
     ) -> None:
-        self._engine, self._rng, self._taught = engine, rng, np.array(taught)
+        self.engine, self._rng, self.taught = engine, rng, np.array(taught)
         self._space = AppearanceSpace(samples)
         members = [self._space(samples.embeddings[samples.labels == label]) for label in taught]
         self._centres = unit(np.array([features.mean(0) for features in members]))
@@ -106,7 +107,7 @@ class Lesson:
         return self._space(embed(frame.maps, found.xyxy)) @ self._centres.T / self._typical
 
     def _page(self, bgr: np.ndarray, samples: Samples) -> _Page:
-        engine = self._engine
+        engine = self.engine
         plain = LabelledMaps(engine.maps(bgr), np.zeros((0, 4)), np.zeros(0, int))
         found = engine.detect(plain.maps, bgr.shape[:2])
         named = found[(found.labels >= 0) & (found.scores >= _DOUBT)]
@@ -133,7 +134,7 @@ class Lesson:
         size_wh = np.array(bgr.shape[1::-1])
         zoomed_wh = np.maximum(size_wh * np.exp(rng.uniform(-0.45, 0.2)), 1).astype(int)
         scale, shift = zoomed_wh / size_wh * [-1, 1], zoomed_wh * [1, 0]
-        maps = self._engine.maps(cv2.flip(cv2.resize(canvas.astype(np.uint8), zoomed_wh.tolist()), 1))
+        maps = self.engine.maps(cv2.flip(cv2.resize(canvas.astype(np.uint8), zoomed_wh.tolist()), 1))
         ends = taken[len(objects) :].reshape(-1, 2, 2) * scale + shift
         return (
             LabelledMaps(maps, np.hstack([ends.min(1), ends.max(1)]), np.full(len(ends), UNKNOWN)),
@@ -143,14 +144,14 @@ class Lesson:
 
     def relabel(self, student: BSDet) -> None:
         """Add what the student finds of the taught classes, where its appearance agrees."""
-        settings = self._engine.settings
+        settings = self.engine.settings
         for page in self._pages:
             found = detect_classes(student, page.plain.maps, page.size_hw, settings.proposals)
-            found = found[np.isin(found.labels, self._taught)]
+            found = found[np.isin(found.labels, self.taught)]
             likeness = self._likeness(page.plain, found)
-            agrees = (self._taught[likeness.argmax(1)] == found.labels) & (likeness.max(1) >= _ALIKE)
-            found = found[agrees]
-            page.sure = first_claims([page.sure, self._engine.plausible(found)])
+            agrees = (self.taught[likeness.argmax(1)] == found.labels) & (likeness.max(1) >= _ALIKE)
+            vouched = self.engine.plausible(found[agrees & (likeness.max(1) >= _SAME_KIND)])
+            page.sure, found = first_claims([page.sure, vouched]), found[agrees]
             page.doubtful = first_claims([_labelled(found[found.scores >= _DOUBT], IGNORED), page.doubtful])
 
     def prototype(self, label: int) -> Prototype:

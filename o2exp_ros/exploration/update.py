@@ -1,6 +1,6 @@
 """One update: snapshot, cluster, train, check, store. If any step fails, nothing has changed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
@@ -8,15 +8,20 @@ import numpy as np
 import torch
 
 from o2exp_ros.classes import UNKNOWN, with_discovered
+from o2exp_ros.detections import box_iou
 from o2exp_ros.exploration.lesson import Lesson, richest_keyframes
 from o2exp_ros.model.weights import weight_arrays
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.runtime.engine import Engine
 from o2exp_ros.samples import Samples, Snapshot
-from o2exp_ros.settings import Settings
+from o2exp_ros.settings import LearnSettings, Settings
+from o2exp_ros.sources.images import decode_image
 from o2exp_ros.training.exemplars import exemplar_arrays, herded_patches, read_exemplars
 from o2exp_ros.training.incremental import Learner
 from o2exp_ros.training.retention import held_out_map
+
+_SPOT_CHECK_FRAMES = 8
+_ALREADY_LEARNED = 0.7  # share of samples recognised
 
 
 class Store(Protocol):
@@ -25,7 +30,7 @@ class Store(Protocol):
     def snapshot(self) -> Snapshot: ...
     def frames(self, keyframes: Sequence[int]) -> dict[int, bytes]: ...
     def model(self, version: int) -> ModelFile: ...
-    def commit(self, update: ModelFile, parent_version: int, learned: Samples) -> int: ...
+    def commit(self, update: ModelFile | None, parent_version: int, learned: Samples) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,44 @@ class Outcome:
     state: Literal["learned", "nothing", "dropped"]
     message: str
     new_classes: tuple[str, ...] = ()
+
+
+class _DroppedError(Exception):
+    pass
+
+
+def _recognised_share(engine: Engine, jpegs: Mapping[int, bytes], samples: Samples) -> float:
+    hits = []
+    for keyframe, jpeg in jpegs.items():
+        bgr, shown = decode_image(jpeg, f"keyframe {keyframe}"), samples[samples.keyframes == keyframe]
+        found = engine.confident(engine.detect(engine.maps(bgr), bgr.shape[:2]))
+        agreeing = (box_iou(shown.xyxy, found.xyxy) > 0.4) & (shown.labels[:, None] == found.labels)
+        hits += [row.any() for row in agreeing]
+    return sum(hits) / max(len(hits), 1)
+
+
+def _learn(
+    model: ModelFile, lesson: Lesson, settings: LearnSettings, rng: np.random.Generator
+) -> tuple[dict[str, np.ndarray], str]:
+    """The arrays that change, and a word on how much was forgotten."""
+    teacher, (rehearsed, held_out) = lesson.engine.network.bsdet, read_exemplars(model)
+    learner = Learner(teacher, rehearsed, lesson.taught.tolist(), settings, rng)
+    learner.add_classes(lesson.frames())
+    learner.train(lesson.frames(), settings.steps // 2)
+    lesson.relabel(learner.student)
+    learner.train(lesson.frames(), settings.steps - settings.steps // 2)
+
+    before, after = held_out_map(teacher, held_out), held_out_map(learner.student, held_out)
+    retention = f"mAP on held-out exemplars {100 * before:.0f} -> {100 * after:.0f}"
+    if before - after > settings.most_forgetting:
+        raise _DroppedError(f"it forgot: {retention}")
+    arrays = weight_arrays(learner.student, "bsdet.")
+    for label in lesson.taught.tolist():
+        patches = herded_patches(learner.student, lesson.plain_frames(), label, settings.exemplars_per_class)
+        arrays |= exemplar_arrays(label, patches) | lesson.prototype(label).arrays(label)
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise _DroppedError("the weights are not finite")
+    return arrays, retention
 
 
 def run_update(store: Store, cluster: Callable[[Samples, int], np.ndarray], settings: Settings) -> Outcome:
@@ -52,32 +95,26 @@ def run_update(store: Store, cluster: Callable[[Samples, int], np.ndarray], sett
     base = store.model(0) if version else current
     whole = base.updated(current) if version else base
     engine = Engine(whole, settings.detect)
+    # Samples taken while the last update ran are mostly of the classes that it went on to learn.
+    if classes == current.classes:
+        jpegs = store.frames(richest_keyframes(learned, taught, _SPOT_CHECK_FRAMES))
+        if _recognised_share(engine, jpegs, learned) >= _ALREADY_LEARNED:
+            store.commit(None, version, learned)
+            return Outcome(
+                "nothing", f"nothing to learn: {len(learned)} samples are of classes learned since"
+            )
+
     rng = np.random.default_rng([settings.learn.seed, int(samples.ids.max())])
     torch.manual_seed(int(rng.integers(2**31)))
     lesson = Lesson(
         engine, store.frames(richest_keyframes(samples, taught, settings.learn.frames)), samples, taught, rng
     )
-    rehearsed, held_out = read_exemplars(whole)
-    learner = Learner(engine.network.bsdet, rehearsed, taught, settings.learn, rng)
     try:
-        learner.add_classes(lesson.frames())
-        learner.train(lesson.frames(), settings.learn.steps // 2)
-        lesson.relabel(learner.student)
-        learner.train(lesson.frames(), settings.learn.steps - settings.learn.steps // 2)
-    except FloatingPointError as error:
-        return Outcome("dropped", f"update dropped: {error}")
-
-    before, after = held_out_map(engine.network.bsdet, held_out), held_out_map(learner.student, held_out)
-    retention = f"mAP on held-out exemplars {100 * before:.0f} -> {100 * after:.0f}"
-    if before - after > settings.learn.most_forgetting:
-        return Outcome("dropped", f"update dropped because it forgot: {retention}")
-
-    arrays = (current.arrays if version else {}) | weight_arrays(learner.student, "bsdet.")
-    for label in taught:
-        arrays |= lesson.prototype(label).arrays(label)
-        count = settings.learn.exemplars_per_class
-        arrays |= exemplar_arrays(label, herded_patches(learner.student, lesson.plain_frames(), label, count))
-    version = store.commit(ModelFile(arrays, base.settings, classes, base.checksum), version, learned)
+        arrays, retention = _learn(whole, lesson, settings.learn, rng)
+    except (_DroppedError, FloatingPointError) as error:
+        return Outcome("dropped", f"update dropped because {error}")
+    update = ModelFile((current.arrays if version else {}) | arrays, base.settings, classes, base.checksum)
+    version = store.commit(update, version, learned)
     sizes = ", ".join(
         f"{classes[n].name} from {len(set(learned.tracks[learned.labels == n]))} tracks" for n in taught
     )

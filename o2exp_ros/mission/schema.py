@@ -31,6 +31,6 @@ CREATE TABLE tracks (
     id INTEGER PRIMARY KEY,
     first_stamp_ns INTEGER NOT NULL,
     label INTEGER NOT NULL,
-    score REAL NOT NULL
+    lead INTEGER NOT NULL
 );
 """

@@ -21,11 +21,11 @@ from o2exp_ros.settings import SampleSettings
 # What a sample's score is worth drops by this with each later keyframe, so that old ones make room.
 _AGEING = 1e-4
 
-# A track keeps the label of its surest sighting, and any class outranks `unknown`.
+# A running majority vote (Boyer and Moore), so that one wrong frame does not rename a track.
 _NOTE_TRACK = """
-    INSERT INTO tracks VALUES (?, ?, ?, ?)
-    ON CONFLICT (id) DO UPDATE SET label = excluded.label, score = excluded.score
-    WHERE excluded.label >= 0 AND (label < 0 OR excluded.score > score)"""
+    INSERT INTO tracks VALUES (?, ?, ?, 1) ON CONFLICT (id) DO UPDATE SET
+        label = iif(lead = 0, excluded.label, label),
+        lead = lead + iif(lead = 0 OR label = excluded.label, 1, -1)"""
 
 
 def dated_folder() -> Path:
@@ -88,11 +88,9 @@ class MissionWriter(Mission):
         os.close(self._lock)
 
     def note_tracks(self, stamp_ns: int, found: Detections) -> None:
-        rows = zip(found.tracks.tolist(), found.labels.tolist(), found.scores.tolist(), strict=True)
+        rows = zip(found.tracks.tolist(), found.labels.tolist(), strict=True)
         with self._db:
-            self._db.executemany(
-                _NOTE_TRACK, [(track, stamp_ns, label, score) for track, label, score in rows]
-            )
+            self._db.executemany(_NOTE_TRACK, [(track, stamp_ns, label) for track, label in rows])
 
     def add_keyframe(self, keyframe: Keyframe) -> None:
         """Buffer its samples, unless the mission has seen this very picture before."""
@@ -144,25 +142,21 @@ class MissionWriter(Mission):
         self._db.executemany("UPDATE keyframes SET stored = 0 WHERE id = ?", [(k,) for k in emptied])
         return emptied
 
-    def commit(self, update: ModelFile, parent_version: int, learned: Samples) -> int:
-        """Store an update and the labels that it learned, all or nothing. Returns its version."""
+    def commit(self, update: ModelFile | None, parent_version: int, learned: Samples) -> int:
+        """Store the samples' labels and the update, if any, all or nothing. Returns the newest version."""
         (base,) = self._db.execute("SELECT sha256 FROM models WHERE version = 0").fetchone()
-        if parent_version != self.version() or update.base_checksum != base:
+        if parent_version != self.version() or (update is not None and update.base_checksum != base):
             raise InputError(f"{self.folder}: the update was not made from this mission's newest model")
-        version = parent_version + 1
-        write_atomically(model_path(self.folder, version), update.to_bytes())
-        labels = learned.labels.tolist()
         with self._db:
-            self._db.execute("INSERT INTO models (version, sha256) VALUES (?, ?)", (version, update.checksum))
-            self._db.executemany(
-                "UPDATE samples SET label = ? WHERE id = ?", zip(labels, learned.ids.tolist(), strict=True)
-            )
-            self._db.executemany(
-                "UPDATE tracks SET label = ? WHERE id = ? AND label < 0",
-                zip(labels, learned.tracks.tolist(), strict=True),
-            )
-        self.classes = update.classes
-        return version
+            if update is not None:
+                write_atomically(model_path(self.folder, parent_version + 1), update.to_bytes())
+                insert = "INSERT INTO models (version, sha256) VALUES (?, ?)"
+                self._db.execute(insert, (parent_version + 1, update.checksum))
+            for table, ids in (("samples", learned.ids), ("tracks", learned.tracks)):
+                rows = zip(learned.labels.tolist(), ids.tolist(), strict=True)
+                self._db.executemany(f"UPDATE {table} SET label = ? WHERE id = ?", rows)
+        self.classes = self.classes if update is None else update.classes
+        return self.version()
 
 
 def _create(folder: Path, base: ModelFile) -> None:

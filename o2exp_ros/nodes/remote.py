@@ -62,6 +62,6 @@ class RemoteMission:
             for number, image in zip(answer.keyframes, answer.images, strict=True)
         }
 
-    def commit(self, update: ModelFile, parent_version: int, learned: Samples) -> int:
+    def commit(self, update: ModelFile | None, parent_version: int, learned: Samples) -> int:
         request = srv.CommitUpdate.Request(parent_version=parent_version, learned=samples_message(learned))
-        return int(self._commit_update(filled(request, update.to_bytes())).version)
+        return int(self._commit_update(filled(request, update.to_bytes() if update else b"")).version)

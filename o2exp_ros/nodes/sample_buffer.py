@@ -96,7 +96,7 @@ class SampleBuffer(GraphNode):
         )
 
     def _commit_update(self, request: Any, response: Any) -> None:
-        update = ModelFile.from_bytes(request.data.tobytes(), "the update")
+        update = ModelFile.from_bytes(request.data.tobytes(), "the update") if request.data else None
         response.version = self._mission.commit(
             update, request.parent_version, messages.read_samples(request.learned)
         )

@@ -34,8 +34,9 @@ class Prototype:
         """(N,): 1 for what is as near the centre as the class's own boxes, falling to 0 beyond them."""
         features = (embeddings - self.origin) / self.scale
         cosine = features @ self.centre / np.maximum(np.linalg.norm(features, axis=1), 1e-9)
-        shortfall = np.maximum(np.quantile(self.cosines, 0.1) - cosine, 0)
-        return np.exp(-((shortfall / max(2 * self.cosines.std(), _LEAST_TOLERANCE)) ** 2))
+        low, typical = np.quantile(self.cosines, (0.2, 0.5))
+        shortfall = np.maximum(low - cosine, 0)
+        return np.exp(-((shortfall / max(1.5 * (typical - low), _LEAST_TOLERANCE)) ** 2))
 
     def arrays(self, label: int) -> dict[str, np.ndarray]:
         return {f"{_PREFIX}{label}/{name}": array.astype(np.float32) for name, array in vars(self).items()}
