@@ -4,12 +4,13 @@ from pathlib import Path
 
 from ament_index_python import get_package_share_path
 from launch import Action, LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from o2exp_ros.config import overridden, read_settings
-from o2exp_ros.errors import InputError
+from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
 from o2exp_ros.mission.writer import dated_folder
 from o2exp_ros.nodes.graph import Dive, node_parameters
 from o2exp_ros.nodes.names import DEFAULT_NAMESPACE, DEFAULT_SOURCE, RESTART_DELAY_S
@@ -56,6 +57,10 @@ def read_dive(given: dict[str, str]) -> Dive:
     )
 
 
+def stop_on_bad_input(event: ProcessExited, _: LaunchContext) -> list[Action]:
+    return [Shutdown(reason="bad input")] if event.returncode == BAD_INPUT_STATUS else []
+
+
 def graph(context: LaunchContext) -> list[Action]:
     dive = read_dive(context.launch_configurations)
     nodes = [
@@ -67,6 +72,7 @@ def graph(context: LaunchContext) -> list[Action]:
                 {key: ParameterValue(value, value_type=type(value)) for key, value in values.items()}
             ],
             output="screen",
+            on_exit=stop_on_bad_input,
             respawn=True,
             respawn_delay=RESTART_DELAY_S,
         )

@@ -45,7 +45,9 @@ def test_two_dives_add_classes_and_keep_the_earlier_ones(explore, o2exp, tmp_pat
     assert {called["scallop"], called["holothurian"]} == {"novel_1", "novel_2"}
     assert (called["echinus"], called["starfish"], called["sponge"]) == ("echinus", "starfish", "unknown")
 
-    assert explore(first_dive)[0].classes == first.classes
+    counted = o2exp("classes", "--mission", tmp_path / "mission")
+    explore(first_dive)
+    assert o2exp("classes", "--mission", tmp_path / "mission") == counted
     second, _ = explore(footage(tmp_path / "second", ("scallop", "sponge"), 2))
     assert second.classes[:-1] == first.classes
     assert usual_names(second, ALL_KINDS) == called | {"sponge": "novel_3"}
@@ -73,7 +75,7 @@ def test_exploring_is_repeatable(explore, tmp_path):
 def test_an_update_that_forgets_is_dropped(explore, tmp_path):
     reckless = "learn: {steps: 10, frames: 3, learning_rate: 0.3, distillation: 0}"
     model, output = explore(footage(tmp_path / "dive", ("sponge",), 3), reckless)
-    assert "update dropped because it forgot" in output
+    assert "update dropped: it forgot" in output
     assert model.checksum == read_whole_model(None).checksum
 
 

@@ -145,3 +145,10 @@ def test_a_track_takes_the_label_of_most_of_its_frames(labels):
         for label in labels:
             mission.note_tracks(0, Detections(np.zeros((1, 4)), np.ones(1), np.array([label]), np.array([1])))
         assert mission.class_counts(UPDATE.classes) == [1, 0]
+
+
+def test_a_full_buffer_still_takes_faint_new_samples(tmp_path):
+    with writer(tmp_path, capacity=10) as mission:
+        mission.add_keyframe(keyframe(0, range(10), 0.9))
+        mission.add_keyframe(keyframe(1, [20, 21, 22], 0.5))
+        assert {20, 21, 22} <= set(mission.snapshot().samples.tracks)

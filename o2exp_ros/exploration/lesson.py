@@ -102,7 +102,7 @@ class Lesson:
             for keyframe, jpeg in jpegs.items()
         ]
 
-    def _likeness(self, frame: LabelledMaps, found: Detections) -> np.ndarray:
+    def _likeness(self, frame: LabelledMaps, found: Detections | LabelledMaps) -> np.ndarray:
         """(N, taught): 1 is as like a class as its typical sample."""
         return self._space(embed(frame.maps, found.xyxy)) @ self._centres.T / self._typical
 
@@ -153,6 +153,11 @@ class Lesson:
             vouched = self.engine.plausible(found[agrees & (likeness.max(1) >= _SAME_KIND)])
             page.sure, found = first_claims([page.sure, vouched]), found[agrees]
             page.doubtful = first_claims([_labelled(found[found.scores >= _DOUBT], IGNORED), page.doubtful])
+
+    def reconciled(self, exemplar: LabelledMaps) -> LabelledMaps:
+        """An earlier exemplar, in which what was unknown then is no negative of the class that it now is."""
+        now_taught = (exemplar.labels == UNKNOWN) & (self._likeness(exemplar, exemplar).max(1) >= _SAME_KIND)
+        return replace(exemplar, labels=np.where(now_taught, IGNORED, exemplar.labels))
 
     def prototype(self, label: int) -> Prototype:
         boxes = [embed(frame.maps, frame.xyxy[frame.labels == label]) for frame in self.frames()]

@@ -10,6 +10,7 @@ from o2exp_ros.detections import Detections, box_area, box_intersection
 from o2exp_ros.exploration.motion import difference, scene_motion, thumbnail
 from o2exp_ros.exploration.tracking import Tracker
 from o2exp_ros.frame import Frame
+from o2exp_ros.runtime.decoding import unexplained
 from o2exp_ros.runtime.engine import Engine
 from o2exp_ros.samples import Keyframe, Samples
 from o2exp_ros.settings import SampleSettings
@@ -46,13 +47,16 @@ class Observer:
         small = thumbnail(bgr)
         motion = scene_motion(self._previous, small, max(bgr.shape[:2]))
         self._previous = small
-        found = self._tracker.track(self.engine.confident(self.engine.detect(maps, bgr.shape[:2])), motion)
+        candidates = self.engine.detect(maps, bgr.shape[:2])
+        found = self._tracker.track(self.engine.confident(candidates), motion)
 
         # An animal cut by the frame's edge would be learned, and clustered, as half an animal.
         size_wh = np.array(bgr.shape[1::-1])
         whole = (found.xyxy[:, :2] > _EDGE).all(1) & (found.xyxy[:, 2:] < size_wh - _EDGE).all(1)
-        unknown = found[(found.labels == UNKNOWN) & whole][: self._settings.per_frame]
-        due = motion is None or abs(frame.stamp_ns - self._sampled_ns) >= self._settings.interval * 1e9
+        unknown = unexplained(found[(found.labels == UNKNOWN) & whole], self.engine.plausible(candidates))
+        unknown = unknown[: self._settings.per_frame]
+        # A clock that stands still or runs backwards is no reason to wait.
+        due = motion is None or not 0 < frame.stamp_ns - self._sampled_ns < self._settings.interval * 1e9
         if not (len(unknown) and due and difference(self._sampled, small) >= _LEAST_CHANGE):
             return found.rescaled(bgr, frame.bgr), None
 

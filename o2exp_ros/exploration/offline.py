@@ -1,5 +1,6 @@
 """The loop on a recording: every frame, on the recording's own clock."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -18,9 +19,10 @@ def explore(frames: Iterable[Frame], mission: MissionWriter, settings: Settings)
     observer = Observer(engine, settings.sample, first_track=mission.first_free_track())
     update = partial(run_update, mission, partial(label_samples, settings=settings.cluster), settings)
     period_ns, due_ns = round(settings.learn.period * 1e9), None
-    for frame in frames:
+    fingerprint = ""
+    for number, frame in enumerate(frames, 1):
         if due_ns is None:
-            due_ns = frame.stamp_ns + period_ns
+            due_ns, fingerprint = frame.stamp_ns + period_ns, hashlib.sha256(frame.bgr.tobytes()).hexdigest()
         elif frame.stamp_ns >= due_ns:
             due_ns = frame.stamp_ns + period_ns
             outcome = update()
@@ -28,7 +30,7 @@ def explore(frames: Iterable[Frame], mission: MissionWriter, settings: Settings)
                 engine.swap(mission.model(mission.version()))
             yield outcome
         found, keyframe = observer.observe(frame)
-        mission.note_tracks(frame.stamp_ns, found)
+        mission.note_tracks(frame.stamp_ns, found, (fingerprint, number))
         if keyframe is not None:
             mission.add_keyframe(keyframe)
     yield update()

@@ -18,8 +18,9 @@ from o2exp_ros.settings import LearnSettings, Settings
 from o2exp_ros.sources.images import decode_image
 from o2exp_ros.training.exemplars import exemplar_arrays, herded_patches, read_exemplars
 from o2exp_ros.training.incremental import Learner
-from o2exp_ros.training.retention import held_out_map
+from o2exp_ros.training.retention import held_out_aps
 
+_ONE_CLASS_LEEWAY = 4  # a single class has few held-out exemplars, so its AP is noisier than the mean
 _SPOT_CHECK_FRAMES = 8
 _ALREADY_LEARNED = 0.7  # share of samples recognised
 
@@ -59,16 +60,19 @@ def _learn(
 ) -> tuple[dict[str, np.ndarray], str]:
     """The arrays that change, and a word on how much was forgotten."""
     teacher, (rehearsed, held_out) = lesson.engine.network.bsdet, read_exemplars(model)
+    rehearsed = [lesson.reconciled(exemplar) for exemplar in rehearsed]
     learner = Learner(teacher, rehearsed, lesson.taught.tolist(), settings, rng)
     learner.add_classes(lesson.frames())
     learner.train(lesson.frames(), settings.steps // 2)
     lesson.relabel(learner.student)
     learner.train(lesson.frames(), settings.steps - settings.steps // 2)
 
-    before, after = held_out_map(teacher, held_out), held_out_map(learner.student, held_out)
-    retention = f"mAP on held-out exemplars {100 * before:.0f} -> {100 * after:.0f}"
-    if before - after > settings.most_forgetting:
-        raise _DroppedError(f"it forgot: {retention}")
+    retention = "the model has too few exemplars to check for forgetting"
+    before, after = held_out_aps(teacher, held_out), held_out_aps(learner.student, held_out)
+    if len(lost := before - after):
+        retention = f"mAP on held-out exemplars {100 * before.mean():.0f} -> {100 * after.mean():.0f}"
+        if max(lost.mean(), lost.max() / _ONE_CLASS_LEEWAY) > settings.most_forgetting:
+            raise _DroppedError(f"it forgot: {retention}, {100 * lost.max():.0f} points in one class")
     arrays = weight_arrays(learner.student, "bsdet.")
     for label in lesson.taught.tolist():
         patches = herded_patches(learner.student, lesson.plain_frames(), label, settings.exemplars_per_class)
@@ -80,6 +84,14 @@ def _learn(
 
 def run_update(store: Store, cluster: Callable[[Samples, int], np.ndarray], settings: Settings) -> Outcome:
     """`cluster` labels the samples, given the id that the first new class is to have."""
+    try:
+        return _update(store, cluster, settings)
+    except Exception as error:  # noqa: BLE001 (whatever went wrong, the old model carries on)
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        return Outcome("dropped", f"update dropped: {cause}")
+
+
+def _update(store: Store, cluster: Callable[[Samples, int], np.ndarray], settings: Settings) -> Outcome:
     snapshot = store.snapshot()
     version, waiting = snapshot.model_version, snapshot.samples.labels == UNKNOWN
     if not waiting.any():
@@ -109,10 +121,7 @@ def run_update(store: Store, cluster: Callable[[Samples, int], np.ndarray], sett
     lesson = Lesson(
         engine, store.frames(richest_keyframes(samples, taught, settings.learn.frames)), samples, taught, rng
     )
-    try:
-        arrays, retention = _learn(whole, lesson, settings.learn, rng)
-    except (_DroppedError, FloatingPointError) as error:
-        return Outcome("dropped", f"update dropped because {error}")
+    arrays, retention = _learn(whole, lesson, settings.learn, rng)
     update = ModelFile((current.arrays if version else {}) | arrays, base.settings, classes, base.checksum)
     version = store.commit(update, version, learned)
     sizes = ", ".join(

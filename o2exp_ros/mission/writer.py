@@ -26,6 +26,9 @@ _NOTE_TRACK = """
     INSERT INTO tracks VALUES (?, ?, ?, 1) ON CONFLICT (id) DO UPDATE SET
         label = iif(lead = 0, excluded.label, label),
         lead = lead + iif(lead = 0 OR label = excluded.label, 1, -1)"""
+_NOTE_PROGRESS = """
+    INSERT INTO recordings VALUES (?, ?) ON CONFLICT (sha256) DO UPDATE
+    SET frames_counted = excluded.frames_counted WHERE excluded.frames_counted > frames_counted"""
 
 
 def dated_folder() -> Path:
@@ -87,10 +90,12 @@ class MissionWriter(Mission):
         super().close()
         os.close(self._lock)
 
-    def note_tracks(self, stamp_ns: int, found: Detections) -> None:
+    def note_tracks(self, stamp_ns: int, found: Detections, place: tuple[str, int] | None = None) -> None:
+        """`place` is a recording's fingerprint and the frame's number in it, from 1. It is counted once."""
         rows = zip(found.tracks.tolist(), found.labels.tolist(), strict=True)
         with self._db:
-            self._db.executemany(_NOTE_TRACK, [(track, stamp_ns, label) for track, label in rows])
+            if place is None or self._db.execute(_NOTE_PROGRESS, place).rowcount:
+                self._db.executemany(_NOTE_TRACK, [(track, stamp_ns, label) for track, label in rows])
 
     def add_keyframe(self, keyframe: Keyframe) -> None:
         """Buffer its samples, unless the mission has seen this very picture before."""
@@ -128,11 +133,14 @@ class MissionWriter(Mission):
                    FROM samples WHERE label = ?) WHERE rank > ?) RETURNING keyframe""",
             (UNKNOWN, self._settings.views_per_track),
         ).fetchall()
+        # Half the room is the newest samples', so that strong old junk cannot shut out a faint new animal.
         overflow = self._db.execute(
             """DELETE FROM samples WHERE id IN (
-                   SELECT id FROM samples WHERE label = ? ORDER BY score + ? * keyframe DESC LIMIT -1 OFFSET ?
+                   SELECT id FROM samples WHERE label = ?
+                   ORDER BY row_number() OVER (ORDER BY id DESC) <= ? DESC, score + ? * keyframe DESC
+                   LIMIT -1 OFFSET ?
                ) RETURNING keyframe""",
-            (UNKNOWN, _AGEING, self._settings.capacity),
+            (UNKNOWN, self._settings.capacity // 2, _AGEING, self._settings.capacity),
         ).fetchall()
         in_use = "SELECT 1 FROM samples WHERE keyframe = ? AND label >= ?"
         emptied = [
@@ -154,7 +162,7 @@ class MissionWriter(Mission):
                 self._db.execute(insert, (parent_version + 1, update.checksum))
             for table, ids in (("samples", learned.ids), ("tracks", learned.tracks)):
                 rows = zip(learned.labels.tolist(), ids.tolist(), strict=True)
-                self._db.executemany(f"UPDATE {table} SET label = ? WHERE id = ?", rows)
+                self._db.executemany(f"UPDATE {table} SET label = ? WHERE id = ? AND label < 0", rows)
         self.classes = self.classes if update is None else update.classes
         return self.version()
 

@@ -1,5 +1,7 @@
 """The whole network: one trunk under two detectors."""
 
+import logging
+
 import torch
 from torch import nn
 
@@ -10,7 +12,13 @@ from o2exp_ros.settings import ModelSettings
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if torch.cuda.is_available():
+        try:
+            torch.ones(1, device="cuda").exp().item()  # an old GPU is "available" but has no kernels
+            return torch.device("cuda")
+        except RuntimeError as error:
+            logging.getLogger(__name__).warning("using the CPU: %s", str(error).partition("\n")[0])
+    return torch.device("cpu")
 
 
 class Network(nn.Module):

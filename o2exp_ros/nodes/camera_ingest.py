@@ -12,7 +12,7 @@ from std_msgs.msg import Header
 from o2exp_ros.errors import InputError
 from o2exp_ros.frame import fit
 from o2exp_ros.nodes.base import NEWEST, OK, WARN, GraphNode, run_node
-from o2exp_ros.nodes.messages import image_message
+from o2exp_ros.nodes.messages import image_message, nanoseconds
 from o2exp_ros.nodes.names import DEFAULT_SOURCE, TOPIC_PREFIX, is_stream
 from o2exp_ros.settings import ModelSettings
 from o2exp_ros.sources.recording import Recording, open_recording
@@ -99,7 +99,7 @@ class CameraIngest(GraphNode):
 
         def forward(message: Any) -> None:
             try:
-                self._publish(to_bgr(message), message.header)
+                self._publish(to_bgr(message), message.header if nanoseconds(message.header.stamp) else None)
             except InputError as error:
                 self.report(WARN, f"{topic}: {error}")
 

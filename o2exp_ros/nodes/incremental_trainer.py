@@ -9,7 +9,7 @@ from std_srvs.srv import Trigger
 
 import o2exp_ros.msg as msg
 import o2exp_ros.srv as srv
-from o2exp_ros.exploration.update import Outcome, run_update
+from o2exp_ros.exploration.update import run_update
 from o2exp_ros.nodes.base import LATCHED, OK, WARN, GraphNode, run_node, share_cores
 from o2exp_ros.nodes.messages import samples_message
 from o2exp_ros.nodes.remote import RemoteMission, Service
@@ -52,10 +52,7 @@ class IncrementalTrainer(GraphNode):
         return np.array(self._detclust(request).labels)
 
     def _update(self) -> None:
-        try:
-            outcome = run_update(self._mission, self._cluster, self.settings)
-        except Exception as error:  # noqa: BLE001 (whatever went wrong, the old model carries on)
-            outcome = Outcome("dropped", f"update dropped: {str(error) or type(error).__name__}")
+        outcome = run_update(self._mission, self._cluster, self.settings)
         self._publish(outcome.state, outcome.message, outcome.new_classes)
         self._busy.release()
 

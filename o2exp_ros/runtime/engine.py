@@ -38,7 +38,7 @@ class Engine:
         """Every candidate, however weak. What BSDet recognises is not also unknown."""
         named = detect_classes(self.network.bsdet, maps, size_hw, self.settings.proposals, self._prototypes)
         unknown = detect_unknown(self.network.opensld, maps, size_hw, self.settings.proposals)
-        return Detections.joined([named, unexplained(unknown, self.plausible(named))])
+        return Detections.joined([named, unexplained(unknown, self.confident(named))])
 
     def plausible(self, found: Detections) -> Detections:
         """What may well be of a class, though the score is too low to say so."""

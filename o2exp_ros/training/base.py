@@ -40,6 +40,9 @@ def train_base_model(
     """Train from the checkpoint if there is one, else from the start."""
     train, device = settings.train, best_device()
     checkpoint = Checkpoint(checkpoint_path, dataset, known, settings)
+    crops = Crops(dataset, known, settings)
+    for index in tqdm(range(len(dataset.images)), "Reading images"):  # so that a bad one stops the run now
+        crops.picture(index)
     torch.manual_seed(train.seed)
     pretrained = train.pretrained and not checkpoint_path.exists()
     network = Network(settings=settings.model, classes=len(known), pretrained=pretrained).placed(device)
@@ -53,7 +56,6 @@ def train_base_model(
     groups = [{"params": list(network.trunk.parameters())}, {"params": heads}]
     optimiser = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
     first = checkpoint.restore(network, optimiser)
-    crops = Crops(dataset, known, settings)
 
     steps = range(first, train.steps)
     with tqdm(steps, f"Training on {device}", train.steps, initial=first, mininterval=2) as bar:

@@ -44,7 +44,7 @@ class LabelledMaps:
 
 def batched(patches: Sequence[LabelledMaps], device: torch.device) -> tuple[Maps, Targets]:
     maps = [
-        torch.cat(level).to(device, torch.float32, memory_format=torch.channels_last)
+        torch.cat([part.to(device) for part in level]).contiguous(memory_format=torch.channels_last)
         for level in zip(*(patch.maps for patch in patches), strict=True)
     ]
     xyxy, labels = [torch.tensor(p.xyxy) for p in patches], [torch.tensor(p.labels) for p in patches]

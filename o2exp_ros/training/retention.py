@@ -32,9 +32,9 @@ def average_precision(found: Sequence[Detections], truth: Sequence[LabelledMaps]
     return float(envelope[hits].sum() / max(sum((patch.labels == label).sum() for patch in truth), 1))
 
 
-def held_out_map(bsdet: BSDet, patches: Sequence[LabelledMaps]) -> float:
-    """Mean AP over the classes that the patches show."""
+def held_out_aps(bsdet: BSDet, patches: Sequence[LabelledMaps]) -> np.ndarray:
+    """The AP of each class that the patches show."""
     device, size = bsdet.vectors.device, (PATCH_SIZE, PATCH_SIZE)
     found = [detect_classes(bsdet, batched([patch], device)[0], size, _PROPOSALS) for patch in patches]
     labels = sorted({int(label) for patch in patches for label in patch.labels if label >= 0})
-    return sum(average_precision(found, patches, label) for label in labels) / max(len(labels), 1)
+    return np.array([average_precision(found, patches, label) for label in labels])
