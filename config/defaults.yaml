@@ -18,7 +18,7 @@ sample:
   per_frame: 10
   # Best views kept of each track [1, 100]
   views_per_track: 3
-  # Most samples waiting for a class; the weakest and oldest go first [10, 5000]
+  # Most samples waiting for a class; the weak and old go first [10, 5000]
   capacity: 1500
 
 # DetClust.

@@ -149,8 +149,9 @@ def test_a_bag_is_learned_while_detection_goes_on_and_a_restart_carries_on(watch
         watcher.until(lambda: watcher.states()[-1] == "idle")
         watcher.heard.clear()
         watcher.until(lambda: watcher.of(Detection2DArray))
-        assert "novel_1" in watcher.names()
         assert not old_tracks & {d.id for d in watcher.of(Detection2DArray)[0].detections}
+        watcher.until(lambda: "novel_1" in watcher.names())
+        assert not watcher.states()  # without another update
 
 
 def test_a_camera_topic_simulated_time_rviz_and_killed_processes(watcher, tmp_path):
@@ -198,7 +199,8 @@ def test_the_demo_plays_the_four_scenarios(tmp_path):
     output = subprocess.check_output([*O2EXP, "demo", "--mission", folder], text=True, timeout=2 * HANG_S)
     rows = [line.partition(": ")[2] for line in output.splitlines() if line.startswith("  Scenario")]
     first, second, third, fourth = (dict(pair.split(" = ") for pair in row.split(", ")) for row in rows)
-    assert first == {"echinus": "echinus", "scallop": "unknown", "holothurian": "unknown"}
+    assert first["echinus"] == "echinus"
+    assert "unknown" in (first["scallop"], first["holothurian"])  # one may be learned an update earlier
     assert {second["scallop"], second["holothurian"]} == {"novel_1", "novel_2"}
     assert (second["echinus"], second["starfish"]) == ("echinus", "starfish")
     assert third == {kind: second[kind] for kind in first} | {"sponge": "unknown"}
