@@ -62,6 +62,21 @@ def test_two_dives_add_classes_and_keep_the_earlier_ones(explore, o2exp, tmp_pat
     assert [(c["origin"], c["count"] > 5) for c in listed[3:]] == [("discovered", True)] * 3
 
 
+def test_recordings_that_begin_alike_are_each_counted_once(explore, tmp_path):
+    def counts_after(recording):
+        model, _ = explore(recording)
+        with Mission(tmp_path / "mission") as mission:
+            return mission.class_counts(model.classes)[:2]
+
+    black = np.zeros((360, 640, 3), np.uint8)
+    urchins, stars = (
+        write_folder(tmp_path / kind, [black, views((kind,), 1, 5)[0].bgr]) for kind in ALL_KINDS[:2]
+    )
+    first, second = counts_after(urchins), counts_after(stars)
+    assert first[0] > 0 and second[1] > first[1]
+    assert counts_after(urchins) == counts_after(stars) == second
+
+
 def test_exploring_is_repeatable(explore, tmp_path):
     dive, config = (
         footage(tmp_path / "dive", ("sponge",), 3),

@@ -10,6 +10,7 @@ from o2exp_ros.detections import Detections, box_area, box_intersection
 from o2exp_ros.exploration.motion import difference, scene_motion, thumbnail
 from o2exp_ros.exploration.tracking import Tracker
 from o2exp_ros.frame import Frame
+from o2exp_ros.model.trunk import Maps
 from o2exp_ros.runtime.decoding import unexplained
 from o2exp_ros.runtime.engine import Engine
 from o2exp_ros.samples import Keyframe, Samples
@@ -50,17 +51,26 @@ class Observer:
         candidates = self.engine.detect(maps, bgr.shape[:2])
         found = self._tracker.track(self.engine.confident(candidates), motion)
 
+        # A clock that stands still or runs backwards is no reason to wait.
+        due = motion is None or not 0 < frame.stamp_ns - self._sampled_ns < self._settings.interval * 1e9
+        keyframe = None
+        if due and difference(self._sampled, small) >= _LEAST_CHANGE:
+            keyframe = self._keyframe(frame.stamp_ns, bgr, maps, found, candidates)
+        if keyframe is not None:
+            self._sampled, self._sampled_ns = small, frame.stamp_ns
+        return found.rescaled(bgr, frame.bgr), keyframe
+
+    def _keyframe(
+        self, stamp_ns: int, bgr: np.ndarray, maps: Maps, found: Detections, candidates: Detections
+    ) -> Keyframe | None:
         # An animal cut by the frame's edge would be learned, and clustered, as half an animal.
         size_wh = np.array(bgr.shape[1::-1])
         whole = (found.xyxy[:, :2] > _EDGE).all(1) & (found.xyxy[:, 2:] < size_wh - _EDGE).all(1)
         unknown = unexplained(found[(found.labels == UNKNOWN) & whole], self.engine.plausible(candidates))
         unknown = unknown[: self._settings.per_frame]
-        # A clock that stands still or runs backwards is no reason to wait.
-        due = motion is None or not 0 < frame.stamp_ns - self._sampled_ns < self._settings.interval * 1e9
-        if not (len(unknown) and due and difference(self._sampled, small) >= _LEAST_CHANGE):
-            return found.rescaled(bgr, frame.bgr), None
+        if not len(unknown):
+            return None
 
-        self._sampled, self._sampled_ns = small, frame.stamp_ns
         seabed = seabed_boxes(found.xyxy, unknown.xyxy, size_wh, self._rng)
         seabed_rows = Detections.untracked(
             seabed, np.zeros(len(seabed), np.float32), np.full(len(seabed), BACKGROUND)
@@ -73,4 +83,4 @@ class Observer:
         embeddings = self.engine.embed_two_ways(bgr, maps, rows.xyxy)
         samples = Samples(unstored, unstored, rows.tracks, rows.labels, rows.scores, rows.xyxy, embeddings)
         jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
-        return found.rescaled(bgr, frame.bgr), Keyframe(frame.stamp_ns, jpeg, samples)
+        return Keyframe(stamp_ns, jpeg, samples)

@@ -19,10 +19,12 @@ def explore(frames: Iterable[Frame], mission: MissionWriter, settings: Settings)
     observer = Observer(engine, settings.sample, first_track=mission.first_free_track())
     update = partial(run_update, mission, partial(label_samples, settings=settings.cluster), settings)
     period_ns, due_ns = round(settings.learn.period * 1e9), None
-    fingerprint = ""
-    for number, frame in enumerate(frames, 1):
+    # A frame is known by all the pictures up to it, because many recordings begin with the same black.
+    so_far = hashlib.blake2b(digest_size=16)
+    for frame in frames:
+        so_far.update(frame.bgr[::4, ::4].tobytes())
         if due_ns is None:
-            due_ns, fingerprint = frame.stamp_ns + period_ns, hashlib.sha256(frame.bgr.tobytes()).hexdigest()
+            due_ns = frame.stamp_ns + period_ns
         elif frame.stamp_ns >= due_ns:
             due_ns = frame.stamp_ns + period_ns
             outcome = update()
@@ -30,7 +32,7 @@ def explore(frames: Iterable[Frame], mission: MissionWriter, settings: Settings)
                 engine.swap(mission.model(mission.version()))
             yield outcome
         found, keyframe = observer.observe(frame)
-        mission.note_tracks(frame.stamp_ns, found, (fingerprint, number))
+        mission.note_tracks(frame.stamp_ns, found, so_far.digest())
         if keyframe is not None:
             mission.add_keyframe(keyframe)
     yield update()

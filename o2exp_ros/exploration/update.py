@@ -41,10 +41,6 @@ class Outcome:
     new_classes: tuple[str, ...] = ()
 
 
-class _DroppedError(Exception):
-    pass
-
-
 def _recognised_share(engine: Engine, jpegs: Mapping[int, bytes], samples: Samples) -> float:
     hits = []
     for keyframe, jpeg in jpegs.items():
@@ -72,13 +68,13 @@ def _learn(
     if len(lost := before - after):
         retention = f"mAP on held-out exemplars {100 * before.mean():.0f} -> {100 * after.mean():.0f}"
         if max(lost.mean(), lost.max() / _ONE_CLASS_LEEWAY) > settings.most_forgetting:
-            raise _DroppedError(f"it forgot: {retention}, {100 * lost.max():.0f} points in one class")
+            raise RuntimeError(f"it forgot: {retention}, {100 * lost.max():.0f} points in one class")
     arrays = weight_arrays(learner.student, "bsdet.")
     for label in lesson.taught.tolist():
         patches = herded_patches(learner.student, lesson.plain_frames(), label, settings.exemplars_per_class)
         arrays |= exemplar_arrays(label, patches) | lesson.prototype(label).arrays(label)
     if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise _DroppedError("the weights are not finite")
+        raise RuntimeError("the weights are not finite")
     return arrays, retention
 
 

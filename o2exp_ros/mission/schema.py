@@ -27,10 +27,7 @@ CREATE TABLE samples (
 );
 CREATE INDEX samples_by_label ON samples (label, track, score, keyframe);
 CREATE INDEX samples_by_keyframe ON samples (keyframe, label);
-CREATE TABLE recordings (
-    sha256 TEXT PRIMARY KEY,
-    frames_counted INTEGER NOT NULL
-);
+CREATE TABLE counted_frames (fingerprint BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE tracks (
     id INTEGER PRIMARY KEY,
     first_stamp_ns INTEGER NOT NULL,

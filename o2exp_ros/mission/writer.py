@@ -26,9 +26,7 @@ _NOTE_TRACK = """
     INSERT INTO tracks VALUES (?, ?, ?, 1) ON CONFLICT (id) DO UPDATE SET
         label = iif(lead = 0, excluded.label, label),
         lead = lead + iif(lead = 0 OR label = excluded.label, 1, -1)"""
-_NOTE_PROGRESS = """
-    INSERT INTO recordings VALUES (?, ?) ON CONFLICT (sha256) DO UPDATE
-    SET frames_counted = excluded.frames_counted WHERE excluded.frames_counted > frames_counted"""
+_NOTE_FRAME = "INSERT OR IGNORE INTO counted_frames VALUES (?)"
 
 
 def dated_folder() -> Path:
@@ -90,11 +88,11 @@ class MissionWriter(Mission):
         super().close()
         os.close(self._lock)
 
-    def note_tracks(self, stamp_ns: int, found: Detections, place: tuple[str, int] | None = None) -> None:
-        """`place` is a recording's fingerprint and the frame's number in it, from 1. It is counted once."""
+    def note_tracks(self, stamp_ns: int, found: Detections, fingerprint: bytes | None = None) -> None:
+        """A frame that comes with a fingerprint is counted once, however often it comes."""
         rows = zip(found.tracks.tolist(), found.labels.tolist(), strict=True)
         with self._db:
-            if place is None or self._db.execute(_NOTE_PROGRESS, place).rowcount:
+            if fingerprint is None or self._db.execute(_NOTE_FRAME, (fingerprint,)).rowcount:
                 self._db.executemany(_NOTE_TRACK, [(track, stamp_ns, label) for track, label in rows])
 
     def add_keyframe(self, keyframe: Keyframe) -> None:

@@ -45,8 +45,6 @@ def _create_backbone(name: str, pretrained: bool) -> nn.Module:
         accepted = inspect.signature(type(timm.create_model(name))).parameters
     any_size = {"dynamic_img_size": True, "dynamic_img_pad": True, "strict_img_size": False}
     options = {key: value for key, value in any_size.items() if key in accepted}
-    if "dynamic_img_size" in options and "dynamic_img_pad" not in options:
-        options = {"dynamic_img_size": True}
     return timm.create_model(name, features_only=True, pretrained=pretrained, **options)  # type: ignore[arg-type]
 
 
