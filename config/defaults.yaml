@@ -5,10 +5,12 @@
 detect:
   # Regions that each detector looks at in a frame [1, 2000]
   proposals: 100
+  # Share of centerness in OpenSLD's objectness; 0.5 is eq. 1 [0, 1]
+  centerness: 0.5
   # Least score at which a class counts as recognised [0, 1]
   class_score: 0.4
   # Least score at which an unknown object is shown and sampled [0, 1]
-  unknown_score: 0.5
+  unknown_score: 0.45
 
 # The sample buffer.
 sample:
@@ -32,11 +34,11 @@ cluster:
   # Fewest separate tracks that make a class [2, 1000]
   least_tracks: 6
   # A cluster with a greater share of seabed patches is dropped [0, 1]
-  most_seabed: 0.2
+  most_seabed: 0.25
   # Likewise, of animals of the base classes [0, 1]
   most_familiar: 0.4
   # Cosine between two centres above which they are one class [0, 1]
-  same_class: 0.5
+  same_class: 0.62
   # Most classes that one update adds [1, 50]
   most_new_classes: 4
 
@@ -45,19 +47,23 @@ learn:
   # Seconds between updates [1, 86400]
   period: 300.0
   # Optimiser steps of an update [2, 100000]
-  steps: 200
+  steps: 360
   # Most frames that an update learns from [1, 500]
   frames: 60
+  # Altered copies of those frames, in all [0, 500]
+  copies: 80
   # Peak AdamW rate of BSDet's heads [0, 1]
-  learning_rate: 0.002
+  learning_rate: 0.001
   # Peak SGD rate of BSDet's neck, before rescaling [0, 10]
-  neck_learning_rate: 0.02
+  neck_learning_rate: 0.05
   # Factor on the RPN's gradient into the neck (lambda r) [0, 1]
-  rpn_gradient: 0.0
+  rpn_gradient: 1.0
   # Factor on the RoI head's gradient into the neck (lambda h) [0, 1]
-  head_gradient: 0.01
+  head_gradient: 1.0
   # Weight of the distillation losses [0, 1000]
   distillation: 1.0
+  # Weight of DEUS's energy-based known distinction [0, 1000]
+  ekd: 0.0
   # Herded exemplars stored for each learned class [4, 200]
   exemplars_per_class: 16
   # An update that loses more mAP (0-1) on held-out exemplars is dropped [0, 1]
@@ -75,23 +81,29 @@ model:
   neck_width: 64
   # Width of each detector's RoI head [16, 2048]
   head_width: 256
+  # Give BSDet a backbone of its own, which learns during a dive
+  separate_detectors: false
+  # Part known from unknown in ETF subspaces, and calibrate the unknown logit
+  eus: false
 
 # Base training.
 train:
   # Optimiser steps [1, 10000000]
-  steps: 4500
+  steps: 7500
   # Crops in a step [2, 1024]
-  batch_size: 8
+  batch_size: 6
   # Side of a crop, in pixels; rounded up to a multiple of 32 [64, 2048]
-  crop_size: 224
-  # Peak AdamW rate of the detectors [0, 1]
+  crop_size: 256
+  # SGD with two steps down in rate, as printed, for AdamW with a cosine
+  sgd: false
+  # Peak rate of the detectors [0, 1]
   learning_rate: 0.002
-  # Peak AdamW rate of the trunk [0, 1]
+  # Peak rate of the trunk [0, 1]
   trunk_learning_rate: 0.0007
   # Start from the backbone's published weights (one download)
   pretrained: true
   # Share of crops that get pasted shapes as unknown objects [0, 1]
-  cutout_share: 0.4
+  cutout_share: 0.3
   # Share of the schedule after which PLS labels unknowns [0, 1]
   pls_start: 0.4
   # PLS: most overlap with a labelled box (alpha IoU) [0, 1]
@@ -100,6 +112,14 @@ train:
   pls_objectness: 0.6
   # PLS: least fused confidence (alpha fuse) [0, 1]
   pls_fused: 0.7
+  # PLS: DEUS's dynamic count, in place of the last two thresholds
+  pls_dynamic: false
+  # Weight of DEM's similarity losses [0, 100]
+  dem_similarity: 0.2
+  # Weight of DEM's energy loss [0, 100]
+  dem_energy: 0.2
+  # Weight of DEM's known-or-unknown loss [0, 100]
+  dem_binary: 0.2
   # Herded exemplars stored for each class [1, 1000]
   exemplars_per_class: 32
   # Steps between checkpoints [1, 10000000]

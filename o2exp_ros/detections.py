@@ -20,6 +20,14 @@ class Detections(Table):
     def untracked(xyxy: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> "Detections":
         return Detections(xyxy, scores, labels, np.full(len(scores), NO_TRACK))
 
+    @staticmethod
+    def labelled(xyxy: np.ndarray, labels: int | np.ndarray) -> "Detections":
+        """Boxes that no detector has scored."""
+        return Detections.untracked(xyxy, np.ones(len(xyxy), np.float32), np.full(len(xyxy), labels))
+
+    def best_first(self) -> "Detections":
+        return self[np.argsort(-self.scores, kind="stable")]
+
     def rescaled(self, from_bgr: np.ndarray, to_bgr: np.ndarray) -> "Detections":
         """These detections, made on one picture, in the pixels of a copy of another size."""
         scale = np.tile(np.divide(to_bgr.shape[1::-1], from_bgr.shape[1::-1]), 2)

@@ -45,7 +45,9 @@ class ModelFile:
         return safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in self.arrays.items()}, metadata)
 
     def updated(self, update: "ModelFile") -> "ModelFile":
-        """The whole model that an update of this one stands for."""
+        """The whole model that an update of this one stands for. A model counts as an update of itself."""
+        if update.checksum == self.checksum:
+            return self
         if update.base_checksum != self.checksum:
             raise InputError("the model update was made from another base model")
         return replace(self, arrays=self.arrays | update.arrays, classes=update.classes)

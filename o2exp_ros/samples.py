@@ -30,4 +30,5 @@ class Snapshot:
     """What an update starts from."""
 
     model_version: int
+    last_judged: int  # the id of the newest sample that a stored update has looked at
     samples: Samples

@@ -16,23 +16,30 @@ class ModelSettings:
     input_size: int = setting(640, "Frames are scaled to this longer side, in pixels", 64, 2048)
     neck_width: int = setting(64, "Channels of each detector's neck", 8, 512)
     head_width: int = setting(256, "Width of each detector's RoI head", 16, 2048)
+    separate_detectors: bool = setting(False, "Give BSDet a backbone of its own, which learns during a dive")
+    eus: bool = setting(False, "Part known from unknown in ETF subspaces, and calibrate the unknown logit")
 
 
 @dataclass(frozen=True)
 class TrainSettings:
     """Base training."""
 
-    steps: int = setting(4500, "Optimiser steps", 1, 10**7)
-    batch_size: int = setting(8, "Crops in a step", 2, 1024)
-    crop_size: int = setting(224, "Side of a crop, in pixels; rounded up to a multiple of 32", 64, 2048)
-    learning_rate: float = setting(2e-3, "Peak AdamW rate of the detectors", 0, 1)
-    trunk_learning_rate: float = setting(7e-4, "Peak AdamW rate of the trunk", 0, 1)
+    steps: int = setting(7500, "Optimiser steps", 1, 10**7)
+    batch_size: int = setting(6, "Crops in a step", 2, 1024)
+    crop_size: int = setting(256, "Side of a crop, in pixels; rounded up to a multiple of 32", 64, 2048)
+    sgd: bool = setting(False, "SGD with two steps down in rate, as printed, for AdamW with a cosine")
+    learning_rate: float = setting(2e-3, "Peak rate of the detectors", 0, 1)
+    trunk_learning_rate: float = setting(7e-4, "Peak rate of the trunk", 0, 1)
     pretrained: bool = setting(True, "Start from the backbone's published weights (one download)")
-    cutout_share: float = setting(0.4, "Share of crops that get pasted shapes as unknown objects", 0, 1)
+    cutout_share: float = setting(0.3, "Share of crops that get pasted shapes as unknown objects", 0, 1)
     pls_start: float = setting(0.4, "Share of the schedule after which PLS labels unknowns", 0, 1)
     pls_iou: float = setting(0.1, "PLS: most overlap with a labelled box (alpha IoU)", 0, 1)
     pls_objectness: float = setting(0.6, "PLS: least objectness (alpha obj)", 0, 1)
     pls_fused: float = setting(0.7, "PLS: least fused confidence (alpha fuse)", 0, 1)
+    pls_dynamic: bool = setting(False, "PLS: DEUS's dynamic count, in place of the last two thresholds")
+    dem_similarity: float = setting(0.2, "Weight of DEM's similarity losses", 0, 100)
+    dem_energy: float = setting(0.2, "Weight of DEM's energy loss", 0, 100)
+    dem_binary: float = setting(0.2, "Weight of DEM's known-or-unknown loss", 0, 100)
     exemplars_per_class: int = setting(32, "Herded exemplars stored for each class", 1, 1000)
     checkpoint_steps: int = setting(100, "Steps between checkpoints", 1, 10**7)
     seed: int = setting(0, "Seed of the weights and the crops", 0, 2**31 - 1)
@@ -43,8 +50,9 @@ class DetectSettings:
     """Detection."""
 
     proposals: int = setting(100, "Regions that each detector looks at in a frame", 1, 2000)
+    centerness: float = setting(0.5, "Share of centerness in OpenSLD's objectness; 0.5 is eq. 1", 0, 1)
     class_score: float = setting(0.4, "Least score at which a class counts as recognised", 0, 1)
-    unknown_score: float = setting(0.5, "Least score at which an unknown object is shown and sampled", 0, 1)
+    unknown_score: float = setting(0.45, "Least score at which an unknown object is shown and sampled", 0, 1)
 
 
 @dataclass(frozen=True)
@@ -67,9 +75,9 @@ class ClusterSettings:
     )
     least_density: float = setting(0.3, "Stop when the best centre score falls below this", 0, 1)
     least_tracks: int = setting(6, "Fewest separate tracks that make a class", 2, 1000)
-    most_seabed: float = setting(0.2, "A cluster with a greater share of seabed patches is dropped", 0, 1)
+    most_seabed: float = setting(0.25, "A cluster with a greater share of seabed patches is dropped", 0, 1)
     most_familiar: float = setting(0.4, "Likewise, of animals of the base classes", 0, 1)
-    same_class: float = setting(0.5, "Cosine between two centres above which they are one class", 0, 1)
+    same_class: float = setting(0.55, "Least cosine between two centres that are one class", 0, 1)
     most_new_classes: int = setting(4, "Most classes that one update adds", 1, 50)
 
 
@@ -78,13 +86,15 @@ class LearnSettings:
     """Updates during a dive."""
 
     period: float = setting(300.0, "Seconds between updates", 1, 86400)
-    steps: int = setting(200, "Optimiser steps of an update", 2, 100_000)
+    steps: int = setting(360, "Optimiser steps of an update", 2, 100_000)
     frames: int = setting(60, "Most frames that an update learns from", 1, 500)
-    learning_rate: float = setting(2e-3, "Peak AdamW rate of BSDet's heads", 0, 1)
-    neck_learning_rate: float = setting(0.02, "Peak SGD rate of BSDet's neck, before rescaling", 0, 10)
-    rpn_gradient: float = setting(0.0, "Factor on the RPN's gradient into the neck (lambda r)", 0, 1)
-    head_gradient: float = setting(0.01, "Factor on the RoI head's gradient into the neck (lambda h)", 0, 1)
+    copies: int = setting(80, "Altered copies of those frames, in all", 0, 500)
+    learning_rate: float = setting(1e-3, "Peak AdamW rate of BSDet's heads", 0, 1)
+    neck_learning_rate: float = setting(0.05, "Peak SGD rate of BSDet's neck, before rescaling", 0, 10)
+    rpn_gradient: float = setting(1.0, "Factor on the RPN's gradient into the neck (lambda r)", 0, 1)
+    head_gradient: float = setting(1.0, "Factor on the RoI head's gradient into the neck (lambda h)", 0, 1)
     distillation: float = setting(1.0, "Weight of the distillation losses", 0, 1000)
+    ekd: float = setting(0.0, "Weight of DEUS's energy-based known distinction", 0, 1000)
     exemplars_per_class: int = setting(16, "Herded exemplars stored for each learned class", 4, 200)
     most_forgetting: float = setting(
         0.08, "An update that loses more mAP (0-1) on held-out exemplars is dropped", 0, 1

@@ -1,5 +1,6 @@
 """Simulated footage and made-up samples for the tests."""
 
+import json
 from collections import Counter, defaultdict
 
 import cv2
@@ -14,7 +15,7 @@ from o2exp_ros.samples import Samples
 from o2exp_ros.settings import DetectSettings
 from o2exp_ros.sim.seabed import Seabed
 
-QUICK = "learn: {steps: 100, frames: 16}\n"
+QUICK = "learn: {steps: 120, frames: 16, copies: 16}\n"
 
 
 def views(kinds, count, seed, step_s=1.0):
@@ -28,6 +29,28 @@ def write_folder(folder, pictures):
     for n, bgr in enumerate(pictures):
         cv2.imwrite(str(folder / f"frame{n}.jpg"), bgr)
     return folder
+
+
+def write_labelled(folder, shown, rename=str):
+    """The views as a COCO data set."""
+    folder.mkdir(exist_ok=True)
+    write_folder(folder / "images", [view.bgr for view in shown])
+    boxes = [
+        (n, *pair)
+        for n, view in enumerate(shown)
+        for pair in zip(view.kinds, view.xyxy.tolist(), strict=True)
+    ]
+    kinds = sorted({kind for _, kind, _ in boxes})
+    labels = {
+        "images": [{"id": n, "file_name": f"frame{n}.jpg"} for n in range(len(shown))],
+        "categories": [{"id": n, "name": rename(kind)} for n, kind in enumerate(kinds)],
+        "annotations": [
+            {"id": i + 1, "image_id": n, "category_id": kinds.index(kind), "bbox": [x, y, r - x, b - y]}
+            for i, (n, kind, (x, y, r, b)) in enumerate(boxes)
+        ],
+    }
+    (folder / "labels.json").write_text(json.dumps(labels))
+    return folder / "labels.json"
 
 
 def write_bag(path, pictures, fps):

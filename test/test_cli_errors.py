@@ -1,8 +1,10 @@
 """Bad input gets one line that names it, and leaves everything as it was."""
 
+import json
+
 import numpy as np
 import pytest
-from scenes import write_folder
+from scenes import views, write_folder, write_labelled
 
 from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.modelfile import SHIPPED_MODEL
@@ -43,6 +45,40 @@ def test_the_other_commands(refused, bad):
     refused(bad, "detect", "good", "--out", f"{bad}/out.json")
     refused(bad, "classes", "--mission", bad)
     refused(bad, "train", bad, "--out", "model")
+    refused(bad, "teach", bad, "--mission", "mission")
+    refused(bad, "evaluate", bad, "--out", "figures")
+    refused(bad, "outline", bad, "--out", "out.json")
+
+
+def test_labels_that_cannot_be_taught(refused, tmp_path):
+    path = write_labelled(tmp_path / "shots", views(("scallop",), 1, 0))
+    labels = json.loads(path.read_text())
+
+    def refuses(culprit, **changes):
+        path.write_text(json.dumps(labels | changes))
+        refused(culprit, "teach", path, "--mission", "mission")
+
+    box = labels["annotations"][0]
+    refuses("outside the image (640x360)", annotations=[box | {"bbox": [900, 500, 80, 80]}])
+    refuses("fractions", annotations=[box | {"bbox": [0.1, 0.2, 0.3, 0.2]}])
+    refuses("name no class", categories=[{"id": 0, "name": "Unknown"}])
+    refuses(
+        "too many classes",
+        categories=[{"id": n, "name": f"kind {n}"} for n in range(300)],
+        annotations=[box | {"category_id": n} for n in range(300)],
+    )
+    (tmp_path / "shots" / "images" / "frame0.jpg").write_text("not a picture")
+    refuses("frame0.jpg")
+
+
+def test_splits_that_cannot_be_evaluated(refused, tmp_path):
+    labels = write_labelled(tmp_path / "set", views(("scallop", "echinus"), 2, 0))
+    evaluate = ["evaluate", labels, "--out", "figures"]
+    refused("--known scallop: not among the model's", *evaluate, "--known", "scallop")
+    refused("--novel crab", *evaluate, "--novel", "crab")
+    refused("together", *evaluate, "--task", "scallop")
+    refused("classes left", *evaluate, "--task", "scallop", "--task", "scallop", "--teach-from", labels)
+    refused("not an empty folder", "evaluate", labels, "--out", "good")
 
 
 def test_what_exists_is_not_written_over(refused, tmp_path):

@@ -5,9 +5,12 @@ from hypothesis import strategies as st
 from scenes import made_up_samples
 
 from o2exp_ros.classes import BACKGROUND, FAMILIAR, UNKNOWN
-from o2exp_ros.exploration.detclust import cosine_density, cosine_kmeans, initial_centres, suppressed, unit
+from o2exp_ros.exploration.appearance import dive_space
+from o2exp_ros.exploration.detclust import cosine_density, initial_centres, suppressed
 from o2exp_ros.exploration.discovery import label_samples
+from o2exp_ros.runtime.prototype import Prototype
 from o2exp_ros.settings import ClusterSettings
+from o2exp_ros.space import cosine_kmeans, unit
 
 WIDTH = 152
 seeds = st.integers(0, 10**6)
@@ -83,3 +86,12 @@ def test_a_kind_learned_before_keeps_its_class(seed):
     samples = with_seabed(rng, [group(rng, 0, 50), group(rng, 1, 20)], labels=[3] * 30 + [UNKNOWN] * 40)
     labels = label_samples(samples, 5, ClusterSettings())
     assert (set(labels[:50]) - {UNKNOWN}, set(labels[50:70]) - {UNKNOWN}) == ({3}, {5})
+
+
+@given(seeds, st.integers(1, 200))
+def test_a_prototype_agrees_with_its_own_kind_only_until_it_is_widened(seed, count):
+    rng = np.random.default_rng(seed)
+    space = dive_space(with_seabed(rng, [group(rng, 0, 30), group(rng, 1, 30)]))
+    prototype, own, other = Prototype.of(group(rng, 0, count), space), group(rng, 0, 9), group(rng, 1, 9)
+    assert prototype.agreement(own).min() > 0.9 > 0.7 > prototype.agreement(other).max()
+    assert prototype.widened(group(rng, 1, count)).agreement(np.vstack([own, other])).min() > 0.9

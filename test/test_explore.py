@@ -80,7 +80,7 @@ def test_recordings_that_begin_alike_are_each_counted_once(explore, tmp_path):
 def test_exploring_is_repeatable(explore, tmp_path):
     dive, config = (
         footage(tmp_path / "dive", ("sponge",), 3),
-        "learn: {steps: 4, frames: 3, most_forgetting: 1}",
+        "learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1}",
     )
     one, other = (explore(dive, config, mission)[0] for mission in "ab")
     assert len(one.classes) == 4
@@ -88,7 +88,7 @@ def test_exploring_is_repeatable(explore, tmp_path):
 
 
 def test_an_update_that_forgets_is_dropped(explore, tmp_path):
-    reckless = "learn: {steps: 10, frames: 3, learning_rate: 0.3, distillation: 0}"
+    reckless = "learn: {steps: 10, frames: 3, copies: 3, learning_rate: 0.3, distillation: 0}"
     model, output = explore(footage(tmp_path / "dive", ("sponge",), 3), reckless)
     assert "update dropped: it forgot" in output
     assert model.checksum == read_whole_model(None).checksum

@@ -8,11 +8,10 @@ from torchvision.ops import box_iou, roi_align
 from o2exp_ros.classes import BACKGROUND, IGNORED, UNKNOWN
 from o2exp_ros.errors import InputError
 from o2exp_ros.model.network import Network
-from o2exp_ros.model.pls import PlsThresholds
 from o2exp_ros.model.regions import box_mean, encode, refine, sample_grid
 from o2exp_ros.model.targets import Targets, match, pairwise_iou
 from o2exp_ros.model.trunk import Trunk, to_input
-from o2exp_ros.settings import ModelSettings
+from o2exp_ros.settings import ModelSettings, TrainSettings
 
 boxes = st.lists(
     st.tuples(st.integers(0, 200), st.integers(0, 200), st.integers(8, 100), st.integers(8, 100)),
@@ -74,7 +73,7 @@ def test_every_loss_is_finite_and_every_weight_gets_a_gradient(count):
     )
     targets, maps = Targets.padded([xyxy] * 2, [labels] * 2), network.trunk(torch.randn(2, 3, 64, 64))
     closed = network.bsdet.losses(*network.bsdet(maps, targets), targets)
-    opened = network.opensld.losses(maps, targets, PlsThresholds(iou=0.1, objectness=0.6, fused=0.7))
+    opened = network.opensld.losses(maps, targets, TrainSettings(pls_start=0), 0)
     torch.stack([*closed.values(), *opened.values()]).sum().backward()
     assert all(p.grad.isfinite().all() for p in network.parameters())
     parts = [*network.bsdet.named_parameters(), *network.opensld.named_parameters()]

@@ -1,25 +1,30 @@
 import json
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import torch
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from scenes import views, write_folder
+from scenes import views, write_labelled
 
 from o2exp_ros.classes import IGNORED, UNKNOWN
 from o2exp_ros.config import overridden
 from o2exp_ros.dataset import Dataset, LabelledImage
+from o2exp_ros.mission.folder import Mission
 from o2exp_ros.model.network import Network
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.settings import LearnSettings, ModelSettings, Settings
+from o2exp_ros.training.alteration import altered
 from o2exp_ros.training.checkpoint import Checkpoint
 from o2exp_ros.training.crops import Crops
 from o2exp_ros.training.cutouts import paste_cutout
 from o2exp_ros.training.exemplars import exemplar_arrays, herd, read_exemplars
 from o2exp_ros.training.incremental import Learner
 from o2exp_ros.training.patches import LabelledMaps
+from o2exp_ros.training.warping import warp_boxes
 
 TINY = """
 model: {backbone: test_efficientnet, input_size: 160, neck_width: 8, head_width: 16}
@@ -38,23 +43,7 @@ def train(o2exp, tmp_path):
 
 @pytest.fixture
 def coco(tmp_path):
-    shown = views(("echinus", "starfish"), 4, seed=0, step_s=5)
-    write_folder(tmp_path / "images", [view.bgr for view in shown])
-    boxes = [
-        (n, kind, box)
-        for n, view in enumerate(shown)
-        for kind, box in zip(view.kinds, view.xyxy.tolist(), strict=True)
-    ]
-    labels = {
-        "images": [{"id": n, "file_name": f"frame{n}.jpg", "width": 640, "height": 360} for n in range(4)],
-        "categories": [{"id": 0, "name": "echinus"}, {"id": 1, "name": "starfish"}],
-        "annotations": [
-            {"id": i, "image_id": n, "category_id": int(kind == "starfish"), "bbox": [x, y, r - x, b - y]}
-            for i, (n, kind, (x, y, r, b)) in enumerate(boxes)
-        ],
-    }
-    (tmp_path / "labels.json").write_text(json.dumps(labels))
-    return tmp_path / "labels.json"
+    return write_labelled(tmp_path, views(("echinus", "starfish"), 4, seed=0, step_s=5))
 
 
 def test_an_interrupted_training_resumes_to_the_same_model(train, coco, tmp_path, monkeypatch):
@@ -149,7 +138,7 @@ def test_exemplars_come_back_from_the_model_and_every_fourth_is_held_out():
     torch.manual_seed(0)
     frames = [random_frame((3, 4, 5), 0) for _ in range(5)]
     patches = [frame.patch_on(0) for frame in frames]
-    rehearsed, held_out = read_exemplars(ModelFile(exemplar_arrays(0, patches), ModelSettings(), ()))
+    rehearsed, held_out = read_exemplars(exemplar_arrays(0, patches))
     assert (len(rehearsed), len(held_out)) == (4, 1)
     assert (held_out[0].xyxy[0].tolist(), held_out[0].labels.tolist()) == ([72, 66, 122, 126], [0, IGNORED])
     torch.testing.assert_close(held_out[0].maps[1], frames[3].maps[1][..., 4:16, 8:20], atol=0.02, rtol=0)
@@ -165,9 +154,11 @@ def test_gradient_rescaling_scales_the_change_of_the_neck_itself():
         settings = LearnSettings(
             rpn_gradient=rpn_gradient, head_gradient=head_gradient, neck_learning_rate=1.0
         )
-        learner = Learner(network.bsdet, [old.patch_on(0)], [1], settings, np.random.default_rng(0))
+        learner = Learner(
+            [network.bsdet], [old.patch_on(0)], [1], settings, np.random.default_rng(0), overrule=True
+        )
         learner.add_classes([new])
-        learner.train([new], 1)
+        learner.train([new], [0])
         assert not torch.equal(learner.student.localiser.weight, network.bsdet.localiser.weight)
         pairs = zip(learner.student.neck.parameters(), network.bsdet.neck.parameters(), strict=True)
         return sum((after - before).abs().sum().item() for after, before in pairs)
@@ -175,3 +166,58 @@ def test_gradient_rescaling_scales_the_change_of_the_neck_itself():
     assert change(0, 0) == 0
     assert change(0, 0.01) / change(0, 1) == pytest.approx(0.01, rel=0.05)
     assert change(0.01, 0) / change(1, 0) == pytest.approx(0.01, rel=0.05)
+
+
+@pytest.mark.parametrize("option", ["model.eus: yes", "train.pls_dynamic: yes"])
+def test_each_idea_of_deus_changes_what_opensld_learns(o2exp, train, coco, tmp_path, option):
+    assert train(coco, tmp_path / "plain")[0] == 0
+    (tmp_path / "tiny.yaml").write_text(TINY + option)
+    assert train(coco, tmp_path / "deus")[0] == 0
+    plain, deus = (ModelFile.read(tmp_path / name).arrays for name in ("plain", "deus"))
+    assert not np.array_equal(plain["opensld.classifier.bias"], deus["opensld.classifier.bias"])
+    assert (
+        o2exp("detect", tmp_path / "images", "--model", tmp_path / "deus", "--out", tmp_path / "o.json")[0]
+        == 0
+    )
+
+
+def test_the_papers_recipe_trains_and_learns_at_small_size(o2exp, coco, tmp_path):
+    recipe = yaml.safe_load((Path(__file__).parents[1] / "config" / "paper.yaml").read_bytes())
+    recipe["model"]["input_size"] = 128
+    recipe["train"] |= {
+        "steps": 2,
+        "batch_size": 2,
+        "crop_size": 96,
+        "pretrained": False,
+        "exemplars_per_class": 2,
+    }
+    recipe["train"] |= {
+        "learning_rate": 0.01,
+        "trunk_learning_rate": 0.01,
+    }  # the printed 0.005 x the batch size
+    recipe["learn"] |= {"steps": 2, "copies": 1, "most_forgetting": 1}
+    (tmp_path / "small.yaml").write_text(yaml.safe_dump(recipe))
+    config, model, mission = ["--config", tmp_path / "small.yaml"], tmp_path / "model", tmp_path / "mission"
+    assert o2exp("train", coco, "--known", "echinus", "--out", model, *config)[0] == 0
+    assert o2exp("teach", coco, "--model", model, "--mission", mission, *config)[0] == 0
+    assert (
+        o2exp("detect", tmp_path / "images", "--mission", mission, "--out", tmp_path / "o.json", *config)[0]
+        == 0
+    )
+    with Mission(mission) as opened:
+        base, taught = opened.model(0).arrays, opened.newest_model().arrays
+    last = "trunk.backbone.layer4.2.bn3.weight"
+    assert base[last].shape == (2048,)
+    assert not np.array_equal(base[last], base[f"bsdet.{last}"])
+    assert not np.array_equal(taught[f"bsdet.{last}"], base[f"bsdet.{last}"])
+    assert np.array_equal(taught[last], base[last])
+
+
+@given(seeds)
+def test_boxes_stay_on_their_objects_in_an_altered_copy(seed):
+    picture, box = np.zeros((90, 160, 3), np.uint8), np.array([[20.0, 30, 70, 60]])
+    picture[30:60, 20:70] = 255
+    copy, alteration = altered(picture, box, np.random.default_rng(seed))
+    left, top, right, bottom = warp_boxes(box, alteration.view)[0].round().astype(int)
+    assert 0 <= left < right <= copy.shape[1] and 0 <= top < bottom <= copy.shape[0]
+    assert np.percentile(copy[top:bottom, left:right], 25) > np.median(copy) + 30

@@ -8,28 +8,18 @@ from tqdm import tqdm
 from typer import Option
 
 from o2exp_ros.classes import label_names
-from o2exp_ros.cli.options import Config, Fps, Model, Source, Topic, check_output
+from o2exp_ros.cli.options import Config, Fps, MissionModel, Model, Source, Topic, check_output, chosen_models
 from o2exp_ros.config import read_settings
 from o2exp_ros.errors import InputError
 from o2exp_ros.files import write_atomically
-from o2exp_ros.mission.folder import Mission
-from o2exp_ros.modelfile import ModelFile, read_whole_model
+from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.sources.recording import open_recording
-
-
-def _chosen_model(mission: Path | None, model: Path | None) -> ModelFile:
-    if mission is None:
-        return read_whole_model(model)
-    if model is not None:
-        raise InputError("give --mission or --model, not both: a mission holds its own model")
-    with Mission(mission) as opened:
-        return opened.newest_model()
 
 
 def detect(
     source: Source,
     out: Annotated[Path, Option(help="The COCO JSON file to write")],
-    mission: Annotated[Path | None, Option(help="Use this mission's newest model")] = None,
+    mission: MissionModel = None,
     min_score: Annotated[
         float | None, Option(help="Least score; by default the thresholds of a dive")
     ] = None,
@@ -43,7 +33,7 @@ def detect(
     if min_score is not None and not 0 <= min_score <= 1:
         raise InputError(f"--min-score must be from 0 to 1, not {min_score:g}")
     recording = open_recording(source, fps=fps, topic=topic)
-    weights = _chosen_model(mission, model)
+    weights = ModelFile.updated(*chosen_models(mission, model))
     check_output(out)
     if out.exists() and out.suffix.lower() != ".json":
         raise InputError(f"{out}: exists and is not a .json file; it is left as it is")

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from o2exp_ros.cli import classes, demo, detect, explore, live, train
+from o2exp_ros.cli import classes, demo, detect, evaluate, explore, live, outline, teach, train
 from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
 from o2exp_ros.process import prepare_process
 
@@ -18,7 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, live.live, explore.explore, detect.detect, classes.classes, train.train):
+_DIVING = (demo.demo, live.live, explore.explore, detect.detect, teach.teach, classes.classes)
+for command in (*_DIVING, outline.outline, train.train, evaluate.evaluate):
     app.command()(command)
 
 

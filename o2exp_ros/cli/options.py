@@ -8,11 +8,16 @@ from typer import Argument, Option
 
 from o2exp_ros.config import overridden, read_settings
 from o2exp_ros.errors import InputError
+from o2exp_ros.mission.folder import Mission
+from o2exp_ros.modelfile import ModelFile, read_whole_model
 from o2exp_ros.settings import Settings
 
 Source = Annotated[Path, Argument(help="A video, an image, a folder of images or a rosbag2")]
+DatasetPath = Annotated[Path, Argument(help="A COCO, Pascal VOC or YOLO data set")]
 Config = Annotated[Path | None, Option(help="A YAML file of settings")]
 Model = Annotated[Path | None, Option(help="A base model other than the shipped one")]
+Images = Annotated[Path | None, Option(help="The folder of the images, if they are not found")]
+MissionModel = Annotated[Path | None, Option(help="Use this mission's newest model")]
 NewMission = Annotated[
     Path | None, Option(help="The mission folder; by default a new dated one under ./missions")
 ]
@@ -23,6 +28,23 @@ Topic = Annotated[str | None, Option(help="The image topic to read from a bag th
 
 def dive_settings(config: Path | None, period: float | None) -> Settings:
     return overridden(read_settings(config), {} if period is None else {"learn.period": period})
+
+
+def split_names(text: str, option: str) -> list[str]:
+    if not (names := list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))):
+        raise InputError(f"{option} names no class")
+    return names
+
+
+def chosen_models(mission: Path | None, model: Path | None) -> tuple[ModelFile, ModelFile]:
+    """The base model and its newest update, which may be itself."""
+    if mission is None:
+        base = read_whole_model(model)
+        return base, base
+    if model is not None:
+        raise InputError("give --mission or --model, not both: a mission holds its own model")
+    with Mission(mission) as opened:
+        return opened.model(0), opened.model(opened.version())
 
 
 def check_output(path: Path) -> None:

@@ -4,10 +4,10 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from o2exp_ros.classes import UNKNOWN_NAME
-from o2exp_ros.cli.options import Config, check_output
+from o2exp_ros.cli.options import Config, DatasetPath, Images, check_output, split_names
 from o2exp_ros.config import overridden, read_settings
 from o2exp_ros.errors import InputError
 from o2exp_ros.files import write_atomically
@@ -15,12 +15,12 @@ from o2exp_ros.sources.datasets import read_dataset
 
 
 def train(
-    dataset: Annotated[Path, Argument(help="A COCO, Pascal VOC or YOLO data set")],
+    dataset: DatasetPath,
     out: Annotated[Path, Option(help="The model file to write")],
     known: Annotated[
         str | None, Option(help="Classes to learn, as a,b,c; the rest teach `unknown`. Default: all")
     ] = None,
-    images: Annotated[Path | None, Option(help="The data set's images, if they are not found")] = None,
+    images: Images = None,
     backbone: Annotated[str | None, Option(help="A timm feature backbone")] = None,
     steps: Annotated[int | None, Option(help="Optimiser steps")] = None,
     config: Config = None,
@@ -33,9 +33,9 @@ def train(
     data = read_dataset(dataset, images)
     boxes = Counter(name for image in data.images for name in image.names)
     labelled = [name for name in data.classes if boxes[name] and name != UNKNOWN_NAME]
-    names = labelled if known is None else list(dict.fromkeys(filter(None, map(str.strip, known.split(",")))))
+    names = labelled if known is None else split_names(known, "--known")
     if not names:
-        raise InputError("--known names no class")
+        raise InputError(f"{dataset}: every box is `{UNKNOWN_NAME}`")
     if missing := [name for name in names if name not in labelled]:
         raise InputError(
             f"{dataset}: cannot learn {', '.join(missing)}; it has boxes of {', '.join(labelled)}"

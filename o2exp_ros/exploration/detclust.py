@@ -2,11 +2,10 @@
 
 import numpy as np
 
-_KMEANS_ROUNDS = 50
+from o2exp_ros.settings import ClusterSettings
+from o2exp_ros.space import cosine_kmeans
 
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+NO_CLUSTER = -1
 
 
 def cosine_density(similarity: np.ndarray, neighbours: int) -> np.ndarray:
@@ -38,12 +37,15 @@ def initial_centres(
     return centres
 
 
-def cosine_kmeans(features: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each unit feature's cluster, and the unit centres (K, D), from these starting centres."""
-    assigned = (features @ centres.T).argmax(1)
-    for _ in range(_KMEANS_ROUNDS):
-        centres = unit((assigned == np.arange(len(centres))[:, None]) @ features)
-        before, assigned = assigned, (features @ centres.T).argmax(1)
-        if (before == assigned).all():
-            break
-    return assigned, centres
+def detclust(features: np.ndarray, settings: ClusterSettings) -> np.ndarray:
+    """Each unit feature's cluster, or NO_CLUSTER for one that lies far from every centre."""
+    seeds = initial_centres(
+        features @ features.T,
+        neighbours=settings.neighbours,
+        least_density=settings.least_density,
+        stop_ratio=settings.stop_ratio,
+    )
+    if not seeds:
+        return np.full(len(features), NO_CLUSTER)
+    assigned, centres = cosine_kmeans(features, features[seeds])
+    return np.where((features * centres[assigned]).sum(1) >= settings.least_density, assigned, NO_CLUSTER)

@@ -2,34 +2,22 @@
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
-from o2exp_ros.classes import BACKGROUND, FAMILIAR, UNKNOWN
-from o2exp_ros.detections import Detections, box_area, box_intersection
+from o2exp_ros.classes import FAMILIAR, UNKNOWN
+from o2exp_ros.detections import Detections
 from o2exp_ros.exploration.motion import difference, scene_motion, thumbnail
+from o2exp_ros.exploration.sampling import make_keyframe
 from o2exp_ros.exploration.tracking import Tracker
 from o2exp_ros.frame import Frame
 from o2exp_ros.model.trunk import Maps
-from o2exp_ros.runtime.decoding import unexplained
 from o2exp_ros.runtime.engine import Engine
-from o2exp_ros.samples import Keyframe, Samples
+from o2exp_ros.samples import Keyframe
 from o2exp_ros.settings import SampleSettings
 
 _LEAST_CHANGE = 1.0  # grey levels; below this the picture is the last keyframe's again
-_SEABED_PATCHES = 4
 _FAMILIAR_ANIMALS = 4  # the least sure ones, which most resemble those that BSDet misses
 _EDGE = 2  # pixels
-
-
-def seabed_boxes(
-    objects: np.ndarray, like: np.ndarray, size_wh: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """A few random boxes with the sizes of `like` that stay clear of the objects."""
-    size = rng.choice(like[:, 2:] - like[:, :2], 10 * _SEABED_PATCHES)
-    corner = rng.random(size.shape) * (size_wh - size)
-    boxes = np.hstack([corner, corner + size]).astype(np.float32)
-    return boxes[box_intersection(boxes, objects).sum(1) < 0.15 * box_area(boxes)][:_SEABED_PATCHES]
 
 
 class Observer:
@@ -48,39 +36,27 @@ class Observer:
         small = thumbnail(bgr)
         motion = scene_motion(self._previous, small, max(bgr.shape[:2]))
         self._previous = small
-        candidates = self.engine.detect(maps, bgr.shape[:2])
-        found = self._tracker.track(self.engine.confident(candidates), motion)
+        found = self._tracker.track(self.engine.confident(self.engine.detect(maps, bgr.shape[:2])), motion)
 
         # A clock that stands still or runs backwards is no reason to wait.
         due = motion is None or not 0 < frame.stamp_ns - self._sampled_ns < self._settings.interval * 1e9
         keyframe = None
         if due and difference(self._sampled, small) >= _LEAST_CHANGE:
-            keyframe = self._keyframe(frame.stamp_ns, bgr, maps, found, candidates)
+            keyframe = self._keyframe(replace(frame, bgr=bgr), maps, found)
         if keyframe is not None:
             self._sampled, self._sampled_ns = small, frame.stamp_ns
         return found.rescaled(bgr, frame.bgr), keyframe
 
-    def _keyframe(
-        self, stamp_ns: int, bgr: np.ndarray, maps: Maps, found: Detections, candidates: Detections
-    ) -> Keyframe | None:
+    def _keyframe(self, frame: Frame, maps: Maps, found: Detections) -> Keyframe | None:
         # An animal cut by the frame's edge would be learned, and clustered, as half an animal.
-        size_wh = np.array(bgr.shape[1::-1])
+        size_wh = np.array(frame.bgr.shape[1::-1])
         whole = (found.xyxy[:, :2] > _EDGE).all(1) & (found.xyxy[:, 2:] < size_wh - _EDGE).all(1)
-        unknown = unexplained(found[(found.labels == UNKNOWN) & whole], self.engine.plausible(candidates))
-        unknown = unknown[: self._settings.per_frame]
+        unknown = found[(found.labels == UNKNOWN) & whole][: self._settings.per_frame]
         if not len(unknown):
             return None
 
-        seabed = seabed_boxes(found.xyxy, unknown.xyxy, size_wh, self._rng)
-        seabed_rows = Detections.untracked(
-            seabed, np.zeros(len(seabed), np.float32), np.full(len(seabed), BACKGROUND)
-        )
         base = [info.id for info in self.engine.classes if info.origin == "base"]
         familiar = found[np.isin(found.labels, base) & whole][-_FAMILIAR_ANIMALS:]
         familiar = replace(familiar, labels=np.full(len(familiar), FAMILIAR))
-        rows = Detections.joined([unknown, familiar, seabed_rows])
-        unstored = np.zeros(len(rows), np.int64)
-        embeddings = self.engine.embed_two_ways(bgr, maps, rows.xyxy)
-        samples = Samples(unstored, unstored, rows.tracks, rows.labels, rows.scores, rows.xyxy, embeddings)
-        jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
-        return Keyframe(stamp_ns, jpeg, samples)
+        sampled = Detections.joined([unknown, familiar])
+        return make_keyframe(self.engine, frame, maps, sampled, found.xyxy, self._rng)

@@ -32,7 +32,6 @@ def explore(frames: Iterable[Frame], mission: MissionWriter, settings: Settings)
                 engine.swap(mission.model(mission.version()))
             yield outcome
         found, keyframe = observer.observe(frame)
-        mission.note_tracks(frame.stamp_ns, found, so_far.digest())
-        if keyframe is not None:
+        if mission.note_tracks(frame.stamp_ns, found, so_far.digest()) and keyframe is not None:
             mission.add_keyframe(keyframe)
     yield update()

@@ -60,8 +60,7 @@ class Mission:
 
     def newest_model(self) -> ModelFile:
         """The whole of it."""
-        version = self.version()
-        return self.model(0).updated(self.model(version)) if version else self.model(0)
+        return self.model(0).updated(self.model(self.version()))
 
     def class_counts(self, classes: Sequence[ClassInfo]) -> list[int]:
         """How many tracks each class has."""
@@ -86,9 +85,9 @@ class Mission:
         real = np.array([row[4:9] for row in rows], np.float32).reshape(-1, 5)
         embeddings = np.array([np.frombuffer(row[9], "<f2") for row in rows] or np.zeros((0, 0)), np.float32)
         ids, keyframes, tracks, labels = whole.T
-        return Snapshot(
-            self.version(), Samples(ids, keyframes, tracks, labels, real[:, 0], real[:, 1:], embeddings)
-        )
+        samples = Samples(ids, keyframes, tracks, labels, real[:, 0], real[:, 1:], embeddings)
+        (last_judged,) = self._db.execute("SELECT last_judged FROM progress").fetchone()
+        return Snapshot(self.version(), last_judged, samples)
 
     def frames(self, keyframes: Sequence[int]) -> dict[int, bytes]:
         """The JPEG of each of these keyframes that is still there."""

@@ -27,6 +27,8 @@ CREATE TABLE samples (
 );
 CREATE INDEX samples_by_label ON samples (label, track, score, keyframe);
 CREATE INDEX samples_by_keyframe ON samples (keyframe, label);
+CREATE TABLE progress (last_judged INTEGER NOT NULL);
+INSERT INTO progress VALUES (0);
 CREATE TABLE counted_frames (fingerprint BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE tracks (
     id INTEGER PRIMARY KEY,

@@ -4,12 +4,13 @@ import fcntl
 import hashlib
 import os
 import sqlite3
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
 from o2exp_ros.classes import UNKNOWN
-from o2exp_ros.detections import Detections
+from o2exp_ros.detections import NO_TRACK, Detections
 from o2exp_ros.errors import InputError
 from o2exp_ros.files import write_atomically
 from o2exp_ros.mission.folder import DATABASE, Mission, frame_path, model_path
@@ -26,6 +27,9 @@ _NOTE_TRACK = """
     INSERT INTO tracks VALUES (?, ?, ?, 1) ON CONFLICT (id) DO UPDATE SET
         label = iif(lead = 0, excluded.label, label),
         lead = lead + iif(lead = 0 OR label = excluded.label, 1, -1)"""
+_NOTE_KEYFRAME = """
+    INSERT INTO keyframes (stamp_ns, sha256) VALUES (?, ?)
+    ON CONFLICT (sha256) DO UPDATE SET stored = 1 RETURNING id"""
 _NOTE_FRAME = "INSERT OR IGNORE INTO counted_frames VALUES (?)"
 
 
@@ -88,40 +92,37 @@ class MissionWriter(Mission):
         super().close()
         os.close(self._lock)
 
-    def note_tracks(self, stamp_ns: int, found: Detections, fingerprint: bytes | None = None) -> None:
-        """A frame that comes with a fingerprint is counted once, however often it comes."""
+    def note_tracks(self, stamp_ns: int, found: Detections, fingerprint: bytes | None = None) -> bool:
+        """Whether the frame is new. One with a fingerprint is counted once, however often it comes."""
         rows = zip(found.tracks.tolist(), found.labels.tolist(), strict=True)
         with self._db:
-            if fingerprint is None or self._db.execute(_NOTE_FRAME, (fingerprint,)).rowcount:
+            if new := fingerprint is None or self._db.execute(_NOTE_FRAME, (fingerprint,)).rowcount > 0:
                 self._db.executemany(_NOTE_TRACK, [(track, stamp_ns, label) for track, label in rows])
+        return new
 
     def add_keyframe(self, keyframe: Keyframe) -> None:
         """Buffer its samples, unless the mission has seen this very picture before."""
-        samples, digest = keyframe.samples, hashlib.sha256(keyframe.jpeg).hexdigest()
+        digest = hashlib.sha256(keyframe.jpeg).hexdigest()
         if self._db.execute("SELECT 1 FROM keyframes WHERE sha256 = ?", (digest,)).fetchone():
             return
         with self._db:
-            insert = "INSERT INTO keyframes (stamp_ns, sha256) VALUES (?, ?) RETURNING id"
-            (number,) = self._db.execute(insert, (keyframe.stamp_ns, digest)).fetchone()
-            write_atomically(frame_path(self.folder, number), keyframe.jpeg)
-            columns = (
-                samples.tracks.tolist(),
-                samples.labels.tolist(),
-                samples.scores.tolist(),
-                samples.xyxy.tolist(),
-            )
-            self._db.executemany(
-                "INSERT INTO samples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                [
-                    (number, track, label, score, *xyxy, embedding.tobytes())
-                    for track, label, score, xyxy, embedding in zip(
-                        *columns, samples.embeddings.astype("<f2"), strict=True
-                    )
-                ],
-            )
+            self._store(keyframe)
             emptied = self._evict()
         for number in emptied:
             frame_path(self.folder, number).unlink(missing_ok=True)
+
+    def _store(self, keyframe: Keyframe) -> None:
+        """A picture that is stored already keeps its tracked samples; the others are replaced."""
+        samples, digest = keyframe.samples, hashlib.sha256(keyframe.jpeg).hexdigest()
+        (number,) = self._db.execute(_NOTE_KEYFRAME, (keyframe.stamp_ns, digest)).fetchone()
+        write_atomically(frame_path(self.folder, number), keyframe.jpeg)
+        self._db.execute("DELETE FROM samples WHERE keyframe = ? AND track = ?", (number, NO_TRACK))
+        columns = (c.tolist() for c in (samples.tracks, samples.labels, samples.scores, samples.xyxy))
+        rows = zip(*columns, samples.embeddings.astype("<f2"), strict=True)
+        self._db.executemany(
+            "INSERT INTO samples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [(number, *facts, *xyxy, embedding.tobytes()) for *facts, xyxy, embedding in rows],
+        )
 
     def _evict(self) -> list[int]:
         """Bring the waiting samples within their limits, and return the keyframes left with none."""
@@ -148,8 +149,10 @@ class MissionWriter(Mission):
         self._db.executemany("UPDATE keyframes SET stored = 0 WHERE id = ?", [(k,) for k in emptied])
         return emptied
 
-    def commit(self, update: ModelFile | None, parent_version: int, learned: Samples) -> int:
-        """Store the samples' labels and the update, if any, all or nothing. Returns the newest version."""
+    def commit(
+        self, update: ModelFile | None, parent_version: int, judged: Samples, taught: Sequence[Keyframe] = ()
+    ) -> int:
+        """Store the update, the samples' labels and taught frames, all or nothing. Returns the version."""
         (base,) = self._db.execute("SELECT sha256 FROM models WHERE version = 0").fetchone()
         if parent_version != self.version() or (update is not None and update.base_checksum != base):
             raise InputError(f"{self.folder}: the update was not made from this mission's newest model")
@@ -158,6 +161,11 @@ class MissionWriter(Mission):
                 write_atomically(model_path(self.folder, parent_version + 1), update.to_bytes())
                 insert = "INSERT INTO models (version, sha256) VALUES (?, ?)"
                 self._db.execute(insert, (parent_version + 1, update.checksum))
+            for keyframe in taught:
+                self._store(keyframe)
+            newest = int(judged.ids.max(initial=0))
+            self._db.execute("UPDATE progress SET last_judged = max(last_judged, ?)", (newest,))
+            learned = judged[judged.labels >= 0]
             for table, ids in (("samples", learned.ids), ("tracks", learned.tracks)):
                 rows = zip(learned.labels.tolist(), ids.tolist(), strict=True)
                 self._db.executemany(f"UPDATE {table} SET label = ? WHERE id = ? AND label < 0", rows)

@@ -13,7 +13,8 @@ from o2exp_ros.model.neck import Neck
 from o2exp_ros.model.regions import TRAINING_PROPOSALS, RegionEncoder, localisation_loss, training_regions
 from o2exp_ros.model.similarity import VECTOR_WIDTH, cosines, focal_loss, one_hot, similarity, triplet_loss
 from o2exp_ros.model.targets import Matches, Targets, masked_mean, match
-from o2exp_ros.model.trunk import Maps
+from o2exp_ros.model.trunk import Maps, Trunk
+from o2exp_ros.settings import ModelSettings
 
 _NEGATIVE_VECTORS = 3
 _NEGATIVE_MARGIN = 0.1
@@ -60,8 +61,14 @@ class BSDetOutput:
 
 
 class BSDet(nn.Module):
-    def __init__(self, *, channels: Sequence[int], neck_width: int, head_width: int, classes: int) -> None:
+    def __init__(
+        self, *, channels: Sequence[int], settings: ModelSettings, classes: int, pretrained: bool = False
+    ) -> None:
         super().__init__()
+        neck_width, head_width = settings.neck_width, settings.head_width
+        self.trunk = (
+            Trunk(backbone=settings.backbone, pretrained=pretrained) if settings.separate_detectors else None
+        )
         self.neck = Neck(channels=channels, width=neck_width)
         self.rpn = FRPN(width=neck_width)
         self.encoder = RegionEncoder(channels=channels, neck_width=neck_width, width=head_width)
@@ -77,6 +84,11 @@ class BSDet(nn.Module):
         self.vectors = nn.Parameter(torch.cat([self.vectors.detach(), vectors]))
         self.negatives = nn.Parameter(torch.cat([self.negatives.detach(), negatives]))
 
+    def body(self, maps: Maps) -> tuple[Maps, Maps]:
+        """What the heads see: the backbone's maps, and the neck's."""
+        maps = self.trunk(maps[-1]) if self.trunk else maps
+        return maps, self.neck(maps)
+
     def describe(self, maps: Maps, fused: Maps, regions: Tensor) -> BSDetOutput:
         hidden = self.encoder(maps, fused, regions)
         features = self.projection(hidden)
@@ -85,23 +97,29 @@ class BSDet(nn.Module):
     def forward(
         self, maps: Maps, targets: Targets, *, rpn_gradient: float = 1, head_gradient: float = 1
     ) -> tuple[Anchors, BSDetOutput]:
-        """The training pass. The two factors are eq. 21's, and act where the heads meet the neck."""
-        fused = self.neck(maps)
+        """The training pass. The two factors are eq. 21's, and act where the heads meet the body."""
+        maps, fused = self.body(maps)
         anchors = self.rpn([rescale_gradient(level, rpn_gradient) for level in fused])
         regions = training_regions(propose(anchors, TRAINING_PROPOSALS)[0], targets)
-        return anchors, self.describe(
-            maps, [rescale_gradient(level, head_gradient) for level in fused], regions
-        )
+        maps, fused = ([rescale_gradient(level, head_gradient) for level in part] for part in (maps, fused))
+        return anchors, self.describe(maps, fused, regions)
 
-    def losses(self, anchors: Anchors, output: BSDetOutput, targets: Targets) -> dict[str, Tensor]:
+    def losses(
+        self, anchors: Anchors, output: BSDetOutput, targets: Targets, unsure: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """The objects of the `unsure` (K,) classes are no negatives of the others."""
         matches = match(output.regions, targets)
         is_class = one_hot(matches.labels, len(self.vectors))
         focal = focal_loss(similarity(output.cosine), is_class) * (matches.labels != IGNORED)[..., None]
+        rivals = output.cosine
+        if unsure is not None:
+            spared = (is_class & unsure).any(-1, keepdim=True) & ~unsure
+            focal, rivals = focal * ~spared, rivals.masked_fill(spared, -1)
         negative_cosine = negative_cosines(output.features, self.vectors, self.negatives)
         return {
             **frpn_losses(anchors, targets),
             "cls": 8 * focal.sum() / is_class.sum().clamp(min=8),
-            "triplet": triplet_loss(output.cosine, is_class),
+            "triplet": triplet_loss(rivals, is_class),
             "loc": localisation_loss(output.regions, output.deltas, matches),
             **hard_negative_losses(output.cosine, negative_cosine, matches),
         }

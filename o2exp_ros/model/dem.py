@@ -41,8 +41,7 @@ class DEM(nn.Module):
         cosine = cosines(self.projection(hidden), self.vectors)
         focal = focal_loss(similarity(cosine), is_class) * (labels != IGNORED)[..., None]
         return {
-            "dem_sim_cls": focal.sum() / is_object.sum().clamp(min=8),
-            "dem_sim_dist": triplet_loss(cosine, is_class),
+            "dem_similarity": focal.sum() / is_object.sum().clamp(min=8) + triplet_loss(cosine, is_class),
             "dem_energy": masked_mean(energy_loss(logits, is_known), is_object),
             "dem_binary": masked_mean(binary_loss(self.known(hidden)[..., 0], is_known), is_object),
         }

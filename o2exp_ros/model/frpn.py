@@ -16,9 +16,9 @@ _CORE_CENTERNESS = 0.45  # anchors at least this central are foreground
 _HARD_NEGATIVES = 24  # per image
 
 
-def objectness(centerness: Tensor, foreground: Tensor) -> Tensor:
-    """Eq. 1."""
-    return (centerness * foreground).sqrt()
+def objectness(centerness: Tensor, foreground: Tensor, centerness_share: float = 0.5) -> Tensor:
+    """Eq. 1, in which the two cues have equal shares."""
+    return centerness**centerness_share * foreground ** (1 - centerness_share)
 
 
 def centerness_target(ltrb: Tensor) -> Tensor:
@@ -65,9 +65,9 @@ class FRPN(nn.Module):
 
 
 @torch.no_grad()
-def propose(anchors: Anchors, count: int) -> tuple[Tensor, Tensor]:
+def propose(anchors: Anchors, count: int, centerness_share: float = 0.5) -> tuple[Tensor, Tensor]:
     """The boxes (B, R, 4) and objectness (B, R) of the best anchors, each level's local peaks first."""
-    scores = objectness(anchors.centerness, anchors.foreground_logit.sigmoid())
+    scores = objectness(anchors.centerness, anchors.foreground_logit.sigmoid(), centerness_share)
     by_level = zip(scores.split([h * w for h, w in anchors.sizes_hw], 1), anchors.sizes_hw, strict=True)
     nearby = torch.cat(
         [functional.max_pool2d(s.unflatten(1, hw), 3, 1, 1).flatten(1) for s, hw in by_level], 1

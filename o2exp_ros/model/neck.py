@@ -25,8 +25,9 @@ class Neck(nn.Module):
         self.blends = nn.ModuleList(conv_block(width, width, 3) for _ in channels)
 
     def forward(self, maps: Maps) -> Maps:
-        fused = [self.blends[-1](self.laterals[-1](maps[-1]))]
-        for level in reversed(range(len(maps) - 1)):
+        top = len(self.blends) - 1
+        fused = [self.blends[top](self.laterals[top](maps[top]))]
+        for level in reversed(range(top)):
             above = functional.interpolate(fused[0], scale_factor=2.0)
             fused.insert(0, self.blends[level](self.laterals[level](maps[level]) + above))
         return fused

@@ -25,10 +25,12 @@ class Network(nn.Module):
     def __init__(self, *, settings: ModelSettings, classes: int, pretrained: bool = False) -> None:
         super().__init__()
         self.settings = settings
-        self.trunk = Trunk(backbone=settings.backbone, pretrained=pretrained)
-        channels, neck, head = self.trunk.channels, settings.neck_width, settings.head_width
-        self.bsdet = BSDet(channels=channels, neck_width=neck, head_width=head, classes=classes)
-        self.opensld = OpenSLD(channels=channels, neck_width=neck, head_width=head, classes=classes)
+        self.trunk = Trunk(
+            backbone=settings.backbone, pretrained=pretrained, with_pixels=settings.separate_detectors
+        )
+        channels = self.trunk.channels
+        self.bsdet = BSDet(channels=channels, settings=settings, classes=classes, pretrained=pretrained)
+        self.opensld = OpenSLD(channels=channels, settings=settings, classes=classes)
 
     @property
     def device(self) -> torch.device:

@@ -95,9 +95,7 @@ def appearance(maps: Maps, xyxy: Tensor) -> Tensor:
     """What the middle of each box looks like to the trunk: (B, R, all the maps' channels)."""
     centre, size = centre_and_size(xyxy)
     middle = corners(centre, 0.7 * size)
-    return torch.cat(
-        [box_mean(m, middle, stride) for m, stride in zip(maps, STRIDES[: len(maps)], strict=True)], -1
-    )
+    return torch.cat([box_mean(m, middle, stride) for m, stride in zip(maps, STRIDES, strict=False)], -1)
 
 
 class RegionEncoder(nn.Module):

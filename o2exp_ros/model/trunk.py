@@ -15,7 +15,8 @@ STRIDES = (8, 16, 32)
 _SPREAD_FLOOR = 8.0  # grey levels: keeps empty water from being stretched into noise
 _PROBE_HW = (128, 192)
 
-Maps = list[Tensor]  # (B, C, H, W) at each of STRIDES
+# (B, C, H, W) at each of STRIDES. For a BSDet with a backbone of its own, the pixels follow.
+Maps = list[Tensor]
 
 
 def colour_statistics(bgr: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,8 +50,9 @@ def _create_backbone(name: str, pretrained: bool) -> nn.Module:
 
 
 class Trunk(nn.Module):
-    def __init__(self, *, backbone: str, pretrained: bool = False) -> None:
+    def __init__(self, *, backbone: str, pretrained: bool = False, with_pixels: bool = False) -> None:
         super().__init__()
+        self._with_pixels = with_pixels
         try:
             self.backbone = _create_backbone(backbone, pretrained)
             info = self.backbone.feature_info
@@ -77,7 +79,7 @@ class Trunk(nn.Module):
             if feature.shape[2:] != size:
                 feature = functional.interpolate(feature, size, mode="bilinear")
             maps.append(feature)
-        return maps
+        return [*maps, pixels] if self._with_pixels else maps
 
     def stem(self) -> list[nn.Module]:
         """The layers that run before stride 8. They cost the most to train and need it least."""

@@ -31,12 +31,7 @@ def _load(module: nn.Module, model: ModelFile, prefix: str) -> None:
 
 def load_bsdet(model: ModelFile, network: Network) -> BSDet:
     """The BSDet of a model or an update, ready to run on the network's trunk."""
-    bsdet = BSDet(
-        channels=network.trunk.channels,
-        neck_width=model.settings.neck_width,
-        head_width=model.settings.head_width,
-        classes=len(model.classes),
-    )
+    bsdet = BSDet(channels=network.trunk.channels, settings=model.settings, classes=len(model.classes))
     _load(bsdet, model, "bsdet.")
     return bsdet.to(network.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 

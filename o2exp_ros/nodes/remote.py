@@ -53,7 +53,7 @@ class RemoteMission:
 
     def snapshot(self) -> Snapshot:
         answer = self._get_snapshot(srv.GetSnapshot.Request())
-        return Snapshot(answer.model_version, read_samples(answer.samples))
+        return Snapshot(answer.model_version, answer.last_judged, read_samples(answer.samples))
 
     def frames(self, keyframes: Sequence[int]) -> dict[int, bytes]:
         answer = self._get_frames(srv.GetFrames.Request(keyframes=list(keyframes)))
@@ -62,6 +62,6 @@ class RemoteMission:
             for number, image in zip(answer.keyframes, answer.images, strict=True)
         }
 
-    def commit(self, update: ModelFile | None, parent_version: int, learned: Samples) -> int:
-        request = srv.CommitUpdate.Request(parent_version=parent_version, learned=samples_message(learned))
+    def commit(self, update: ModelFile | None, parent_version: int, judged: Samples) -> int:
+        request = srv.CommitUpdate.Request(parent_version=parent_version, judged=samples_message(judged))
         return int(self._commit_update(filled(request, update.to_bytes() if update else b"")).version)

@@ -83,10 +83,8 @@ class SampleBuffer(GraphNode):
 
     def _get_snapshot(self, _: Any, response: Any) -> None:
         snapshot = self._mission.snapshot()
-        response.model_version, response.samples = (
-            snapshot.model_version,
-            messages.samples_message(snapshot.samples),
-        )
+        response.model_version, response.last_judged = snapshot.model_version, snapshot.last_judged
+        response.samples = messages.samples_message(snapshot.samples)
 
     def _get_frames(self, request: Any, response: Any) -> None:
         frames = self._mission.frames(request.keyframes)
@@ -98,7 +96,7 @@ class SampleBuffer(GraphNode):
     def _commit_update(self, request: Any, response: Any) -> None:
         update = ModelFile.from_bytes(request.data.tobytes(), "the update") if request.data else None
         response.version = self._mission.commit(
-            update, request.parent_version, messages.read_samples(request.learned)
+            update, request.parent_version, messages.read_samples(request.judged)
         )
         self._publish_classes()
 

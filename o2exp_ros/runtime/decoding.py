@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, clip_boxes_to_image, nms
+from torchvision.ops import batched_nms, clip_boxes_to_image
 
 from o2exp_ros.classes import UNKNOWN
 from o2exp_ros.detections import Detections, box_area, box_intersection, box_iou
@@ -18,18 +18,30 @@ from o2exp_ros.model.similarity import similarity
 from o2exp_ros.model.targets import area
 from o2exp_ros.model.trunk import Maps
 from o2exp_ros.runtime.prototype import Prototype, embed
+from o2exp_ros.settings import DetectSettings
 
 _LEAST_SIDE = 3
+_SECOND_NAME = 0.08
 _LEGIBLE_SIDE = 56  # pixels; smaller unknown objects are mostly gravel, and too coarse to sort into kinds
 
 
-def _final(xyxy: Tensor, scores: Tensor, labels: Tensor, size_hw: tuple[int, ...], iou: float) -> Detections:
-    """Clipped to the frame, best first, with duplicates and second names for one object removed."""
+def final_boxes(
+    xyxy: Tensor, scores: Tensor, labels: Tensor, size_hw: tuple[int, ...], iou: float
+) -> Detections:
+    """Clipped to the frame, best first, with each label's duplicates removed."""
     xyxy = clip_boxes_to_image(xyxy, size_hw)
     kept = ((xyxy[:, 2:] - xyxy[:, :2]).amin(1) >= _LEAST_SIDE).nonzero()[:, 0]
     kept = kept[batched_nms(xyxy[kept], scores[kept], labels[kept], iou)]
-    kept = kept[nms(xyxy[kept], scores[kept], 0.7)]
     return Detections.untracked(*(column[kept].cpu().numpy() for column in (xyxy, scores, labels)))
+
+
+def _agreements(maps: Maps, xyxy: Tensor, prototypes: Mapping[int, Prototype], classes: int) -> Tensor:
+    """(R, classes), and 1 for a class with no prototype."""
+    agreements = np.ones((len(xyxy), classes), np.float32)
+    if labels := [label for label in prototypes if label < classes]:
+        embeddings = embed(maps, xyxy.cpu().numpy())
+        agreements[:, labels] = np.column_stack([prototypes[label].agreement(embeddings) for label in labels])
+    return torch.from_numpy(agreements).to(xyxy.device)
 
 
 @torch.no_grad()
@@ -40,29 +52,37 @@ def detect_classes(
     proposals: int,
     prototypes: Mapping[int, Prototype] | None = None,
 ) -> Detections:
-    fused = bsdet.neck(maps)
+    own, fused = bsdet.body(maps)
     regions, objectness = propose(bsdet.rpn(fused), proposals)
-    output = bsdet.describe(maps, fused, regions)
+    output = bsdet.describe(own, fused, regions)
     xyxy, by_class = refine(regions, output.deltas)[0], similarity(output.cosine[0])
-    if prototypes:
-        embeddings = embed(maps, xyxy.cpu().numpy())
-        for label, prototype in prototypes.items():
-            by_class[:, label] *= by_class.new_tensor(prototype.agreement(embeddings))
-    best, labels = by_class.max(-1)
-    return _final(xyxy, best * objectness[0].sqrt(), labels, size_hw, iou=0.45)
+    scores = by_class * _agreements(maps, xyxy, prototypes or {}, by_class.shape[1]) * objectness.T.sqrt()
+    # A region keeps each name that may be right, so that one class's score never hides another's.
+    rows, labels = ((scores >= _SECOND_NAME) | (scores == scores.amax(1, keepdim=True))).nonzero().T
+    return final_boxes(xyxy[rows], scores[rows, labels], labels, size_hw, iou=0.45)
 
 
 @torch.no_grad()
-def detect_unknown(opensld: OpenSLD, maps: Maps, size_hw: tuple[int, ...], proposals: int) -> Detections:
+def detect_unknown(
+    opensld: OpenSLD,
+    maps: Maps,
+    size_hw: tuple[int, ...],
+    settings: DetectSettings,
+    prototypes: Mapping[int, Prototype],
+) -> Detections:
     fused = opensld.neck(maps)
-    regions, objectness = propose(opensld.frpn(fused), proposals)
+    regions, objectness = propose(opensld.frpn(fused), settings.proposals, settings.centerness)
     output = opensld.describe(maps, fused, regions)
     xyxy = refine(regions, output.deltas)[0]
     legibility = (area(xyxy).sqrt() / _LEGIBLE_SIDE).clamp(max=1)
-    unknown = output.logits[0].softmax(-1)[:, -2]
+    # What OpenSLD takes for a known class counts as unknown, as far as that class's prototype disagrees.
+    probabilities = output.probabilities()[0]
+    unknown = probabilities[:, -2] + (
+        probabilities[:, :-2] * (1 - _agreements(maps, xyxy, prototypes, opensld.classes))
+    ).sum(1)
     scores = fused_confidence(objectness, output.iou)[0] * unknown**0.25 * legibility
     labels = torch.full_like(scores, UNKNOWN, dtype=torch.int64)
-    return _final(xyxy, scores, labels, size_hw, iou=0.35)
+    return final_boxes(xyxy, scores, labels, size_hw, iou=0.35)
 
 
 def unexplained(unknown: Detections, recognised: Detections) -> Detections:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torchvision.ops import nms
 
 from o2exp_ros.detections import Detections
 from o2exp_ros.frame import fit
@@ -13,7 +14,8 @@ from o2exp_ros.runtime.decoding import detect_classes, detect_unknown, unexplain
 from o2exp_ros.runtime.prototype import embed, read_prototypes
 from o2exp_ros.settings import DetectSettings
 
-_PLAUSIBLE = 0.7  # of the score at which a class is recognised
+_DISCOVERED_CLAIM = 0.65
+_SAME_OBJECT_IOU = 0.6
 
 
 class Engine:
@@ -25,7 +27,7 @@ class Engine:
     def swap(self, update: ModelFile) -> None:
         """Take the update's BSDet. Call it between two frames."""
         self.network.bsdet = load_bsdet(update, self.network)
-        self.classes, self._prototypes = update.classes, read_prototypes(update)
+        self.classes, self._prototypes = update.classes, self._prototypes | read_prototypes(update)
 
     def fitted(self, bgr: np.ndarray) -> np.ndarray:
         return fit(bgr, self.network.settings.input_size)
@@ -37,16 +39,17 @@ class Engine:
     def detect(self, maps: Maps, size_hw: tuple[int, ...]) -> Detections:
         """Every candidate, however weak. What BSDet recognises is not also unknown."""
         named = detect_classes(self.network.bsdet, maps, size_hw, self.settings.proposals, self._prototypes)
-        unknown = detect_unknown(self.network.opensld, maps, size_hw, self.settings.proposals)
+        unknown = detect_unknown(self.network.opensld, maps, size_hw, self.settings, self._prototypes)
         return Detections.joined([named, unexplained(unknown, self.confident(named))])
 
-    def plausible(self, found: Detections) -> Detections:
-        """What may well be of a class, though the score is too low to say so."""
-        return found[(found.labels >= 0) & (found.scores >= _PLAUSIBLE * self.settings.class_score)]
-
     def confident(self, found: Detections) -> Detections:
+        """What is shown: one name for each object. A name that a person gave outranks a discovered one."""
         least = np.where(found.labels >= 0, self.settings.class_score, self.settings.unknown_score)
-        return found[found.scores >= least]
+        found = found[found.scores >= least]
+        discovered = np.isin(found.labels, [info.id for info in self.classes if info.origin == "discovered"])
+        claims = found.scores * np.where(discovered, _DISCOVERED_CLAIM, 1)
+        kept = nms(torch.tensor(found.xyxy), torch.tensor(claims, dtype=torch.float32), _SAME_OBJECT_IOU)
+        return found[np.sort(kept.numpy())]
 
     def embed_two_ways(self, bgr: np.ndarray, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
         """`embed`, averaged with that of the turned picture, so that animals sort by kind and not by pose."""

@@ -1,10 +1,10 @@
-"""What a learned class looked like to the trunk when it was learned.
+"""What each class looked like to the trunk when it was learned.
 
-BSDet learns a class from one dive, with few other things to tell it from, so it would give that
-name to the next new species too. As in iCaRL, the distance to the class's mean has the last word.
+BSDet has seen few things to tell a class from, so it would give that name to the next new species
+too. As in iCaRL, the distance to the class's means has the last word.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
@@ -12,31 +12,46 @@ import torch
 from o2exp_ros.model.regions import appearance
 from o2exp_ros.model.trunk import Maps
 from o2exp_ros.modelfile import ModelFile
+from o2exp_ros.space import Space, cosine_kmeans
 
 _PREFIX = "prototypes/"
-_LEAST_TOLERANCE = 0.12
+_BOXES_PER_CENTRE = 25
+_MOST_CENTRES = 64
+_TIGHTEST = 0.85  # a few views of one animal understate how its kind varies
 
 
 def embed(maps: Maps, xyxy: np.ndarray) -> np.ndarray:
-    """The (N, D) features on which boxes are compared. The trunk's two finer maps part species best."""
+    """The (N, D) features on which boxes are compared."""
     boxes = torch.tensor(xyxy, dtype=torch.float32, device=maps[0].device)
-    return appearance(maps[:2], boxes[None])[0].cpu().numpy()
+    return appearance(maps, boxes[None])[0].cpu().numpy()
 
 
 @dataclass(frozen=True)
-class Prototype:
-    origin: np.ndarray  # (D,) with `scale`, the space in which cosines are taken
-    scale: np.ndarray  # (D,)
-    centre: np.ndarray  # (D,) unit
-    cosines: np.ndarray  # (N,) of the class's own boxes to the centre
+class Prototype(Space):
+    centres: np.ndarray  # (M, D) unit
+    typical: np.ndarray  # () the median cosine of the class's own boxes to their nearest centre
+
+    @staticmethod
+    def of(embeddings: np.ndarray, space: Space) -> "Prototype":
+        features = space(embeddings)
+        count = min(-(-len(features) // _BOXES_PER_CENTRE), _MOST_CENTRES)
+        centres = cosine_kmeans(features, features[np.linspace(0, len(features) - 1, count, dtype=int)])[1]
+        typical = np.median((features @ centres.T).max(1)).clip(max=_TIGHTEST)
+        return Prototype(space.origin, space.scale, centres, np.array(typical))
+
+    def widened(self, embeddings: np.ndarray) -> "Prototype":
+        """With centres for some more boxes. Past a limit, those added longest ago make room."""
+        first, added = np.split(self.centres, [_MOST_CENTRES])
+        added = np.vstack([added, Prototype.of(embeddings, self).centres])[-_MOST_CENTRES:]
+        return replace(self, centres=np.vstack([first, added]))
+
+    def likeness(self, embeddings: np.ndarray) -> np.ndarray:
+        """(N,): 1 is as near a centre as the class's typical box, and 0 is three times as far."""
+        return (3 - (1 - (self(embeddings) @ self.centres.T).max(1)) / (1 - self.typical)) / 2
 
     def agreement(self, embeddings: np.ndarray) -> np.ndarray:
-        """(N,): 1 for what is as near the centre as the class's own boxes, falling to 0 beyond them."""
-        features = (embeddings - self.origin) / self.scale
-        cosine = features @ self.centre / np.maximum(np.linalg.norm(features, axis=1), 1e-9)
-        low, typical = np.quantile(self.cosines, (0.2, 0.5))
-        shortfall = np.maximum(low - cosine, 0)
-        return np.exp(-((shortfall / max(1.5 * (typical - low), _LEAST_TOLERANCE)) ** 2))
+        """The factor (N,) on the class's score."""
+        return self.likeness(embeddings).clip(0, 1) ** 2
 
     def arrays(self, label: int) -> dict[str, np.ndarray]:
         return {f"{_PREFIX}{label}/{name}": array.astype(np.float32) for name, array in vars(self).items()}
@@ -46,5 +61,5 @@ def read_prototypes(model: ModelFile) -> dict[int, Prototype]:
     return {
         info.id: Prototype(*(model.arrays[f"{_PREFIX}{info.id}/{part.name}"] for part in fields(Prototype)))
         for info in model.classes
-        if f"{_PREFIX}{info.id}/centre" in model.arrays
+        if f"{_PREFIX}{info.id}/centres" in model.arrays
     }

@@ -11,8 +11,8 @@ from tqdm import tqdm
 from o2exp_ros.dataset import Dataset
 from o2exp_ros.errors import InputError
 from o2exp_ros.model.network import Network, best_device
-from o2exp_ros.model.pls import PlsThresholds
 from o2exp_ros.model.targets import Targets
+from o2exp_ros.model.trunk import Trunk
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.settings import Settings, TrainSettings
 from o2exp_ros.training.checkpoint import Checkpoint
@@ -20,17 +20,18 @@ from o2exp_ros.training.crops import Crops
 from o2exp_ros.training.export import base_model
 
 
-def rate_factor(step: int, steps: int) -> float:
-    """A short warm-up, then a cosine down to nothing."""
-    return min(1, (step + 1) / (0.03 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+def rate_factor(step: int, steps: int, *, stepped: bool = False) -> float:
+    """A short warm-up, then a cosine down to nothing, or the paper's tenth after 10 and 13 epochs of 14."""
+    done = step / steps
+    decay = 0.1 ** ((done >= 10 / 14) + (done >= 13 / 14)) if stepped else (1 + math.cos(math.pi * done)) / 2
+    return min(1, (step + 1) / (0.03 * steps)) * decay
 
 
 def _loss(network: Network, pixels: Tensor, targets: Targets, step: int, train: TrainSettings) -> Tensor:
-    pls = PlsThresholds(iou=train.pls_iou, objectness=train.pls_objectness, fused=train.pls_fused)
     maps = network.trunk(pixels)
     anchors, output = network.bsdet(maps, targets)
     closed = network.bsdet.losses(anchors, output, targets)
-    opened = network.opensld.losses(maps, targets, pls if step >= train.pls_start * train.steps else None)
+    opened = network.opensld.losses(maps, targets, train, step)
     return torch.stack([*closed.values(), *opened.values()]).sum()
 
 
@@ -46,15 +47,22 @@ def train_base_model(
     torch.manual_seed(train.seed)
     pretrained = train.pretrained and not checkpoint_path.exists()
     network = Network(settings=settings.model, classes=len(known), pretrained=pretrained).placed(device)
-    frozen = network.trunk.stem() if train.pretrained else []
+    trunks = [module for module in network.modules() if isinstance(module, Trunk)]
+    frozen = [layer for trunk in trunks for layer in trunk.stem()] if train.pretrained else []
     network.train()
     for layer in frozen:
         layer.eval().requires_grad_(False)
 
     rates = (train.trunk_learning_rate, train.learning_rate)
-    heads = [*network.bsdet.parameters(), *network.opensld.parameters()]
-    groups = [{"params": list(network.trunk.parameters())}, {"params": heads}]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
+    groups = [
+        {"params": [p for name, p in network.named_parameters() if ("trunk." in name) == in_trunk]}
+        for in_trunk in (True, False)
+    ]
+    optimiser = (
+        torch.optim.SGD(groups, momentum=0.9, weight_decay=1e-4)
+        if train.sgd
+        else torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
+    )
     first = checkpoint.restore(network, optimiser)
 
     steps = range(first, train.steps)
@@ -62,7 +70,7 @@ def train_base_model(
         for step, (pixels, targets) in zip(bar, crops.batches(steps), strict=True):
             torch.manual_seed(train.seed * train.steps + step)
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
-                group["lr"] = rate * rate_factor(step, train.steps)
+                group["lr"] = rate * rate_factor(step, train.steps, stepped=train.sgd)
             loss = _loss(network, pixels.to(device), targets.to(device), step, train)
             if not loss.isfinite():
                 raise InputError(f"training diverged at step {step}: lower train.learning_rate")

@@ -18,9 +18,12 @@ from o2exp_ros.model.trunk import colour_statistics, padded_length
 from o2exp_ros.settings import Settings
 from o2exp_ros.sources.images import read_image
 from o2exp_ros.training.cutouts import paste_cutout
+from o2exp_ros.training.warping import warp, warp_boxes
 
 _CACHED_IMAGES = 1500
-_CLOSE_UPS = 0.2
+_ANYWHERE = 0.08
+_RESIZED = 0.5  # share of crops zoomed to show an object at a chosen size
+_OBJECT_SIDES = (26, 190)
 
 
 @dataclass(frozen=True)
@@ -49,16 +52,17 @@ class Crops:
     def __init__(self, dataset: Dataset, known: Sequence[str], settings: Settings) -> None:
         self.images = dataset.images
         self.settings = settings
+        self._batch_size = settings.train.batch_size
         self.size = padded_length(settings.train.crop_size)
         index = {name: n for n, name in enumerate(known)}
         self.labels = [
             np.array([index.get(n, UNKNOWN) for n in image.names], np.int64) for image in self.images
         ]
         self.picture = lru_cache(_CACHED_IMAGES)(self._read)
-        # Images are drawn more often for holding many objects of the known classes.
-        worth = np.array([(labels >= 0).sum() for labels in self.labels])
-        odds = np.sqrt(worth + 0.3 * worth.mean())
-        self.odds = odds / odds.sum()
+        # Every label is as often a crop's subject as the next. An image is drawn more often for holding many.
+        self._subjects = np.unique(np.concatenate(self.labels))
+        odds = np.sqrt([(labels[:, None] == self._subjects).sum(0) for labels in self.labels])
+        self._odds = (odds / odds.sum(0)).T
 
     def _read(self, index: int) -> Picture:
         original = read_image(self.images[index].path)
@@ -77,27 +81,28 @@ class Crops:
     def batch(self, step: int) -> tuple[Tensor, Targets]:
         """The same step always gives the same batch, so a resumed run follows the uninterrupted one."""
         rng = np.random.default_rng([self.settings.train.seed, step])
-        chosen = rng.choice(len(self.images), self.settings.train.batch_size, p=self.odds).tolist()
-        pictures = [self.picture(index) for index in chosen]
-        pixels, xyxy, labels = zip(
-            *(self._crop(picture, pictures[n - 1].bgr, rng) for n, picture in enumerate(pictures)),
-            strict=True,
-        )
+        crops = [self._crop(*self._draw(rng), self._draw(rng)[0].bgr, rng) for _ in range(self._batch_size)]
+        pixels, xyxy, labels = zip(*crops, strict=True)
         targets = Targets.padded([torch.from_numpy(b) for b in xyxy], [torch.from_numpy(n) for n in labels])
         return torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2), targets
 
-    def _view(self, picture: Picture, rng: np.random.Generator) -> np.ndarray:
-        """The affine map (2, 3) to a crop: zoomed, stretched, mirrored, and often near an object."""
+    def _draw(self, rng: np.random.Generator) -> tuple[Picture, np.ndarray | None]:
+        """A picture and the box of the crop's subject; now and then any picture, and no subject."""
+        if rng.random() < _ANYWHERE:
+            return self.picture(int(rng.integers(len(self.images)))), None
+        which = rng.integers(len(self._subjects))
+        picture = self.picture(int(rng.choice(len(self.images), p=self._odds[which])))
+        return picture, rng.choice(picture.xyxy[picture.labels == self._subjects[which]])
+
+    def _view(self, picture: Picture, box: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+        """The affine map (2, 3) to a crop: zoomed, stretched, mirrored, and near the box."""
         zoom = np.exp(rng.triangular(np.log(0.6), 0, np.log(1.7)))
         size_wh = np.array(picture.bgr.shape[1::-1])
         centre = rng.uniform(0, size_wh)
-        if len(picture.xyxy) and rng.random() < 0.85:
-            # Each class in the picture is as likely as the next, and is often seen from much closer.
-            of_class = picture.xyxy[picture.labels == rng.choice(np.unique(picture.labels))]
-            box = of_class[rng.integers(len(of_class))]
+        if box is not None:
             side = max((box[2:] - box[:2]).max(), 1)
-            if rng.random() < _CLOSE_UPS:
-                zoom = min(rng.uniform(0.25, 0.7) * self.size / side, 3.5)
+            if rng.random() < _RESIZED:
+                zoom = min(np.exp(rng.uniform(*np.log(_OBJECT_SIDES))) / side, 3.5)
             zoom = max(min(zoom, 0.9 * self.size / side), 0.4)
             centre = (box[:2] + box[2:]) / 2 + rng.uniform(-0.33, 0.33, 2) * self.size / zoom
         scale = zoom * np.exp(rng.normal(0, 0.12) * np.array([1, -1]))
@@ -109,24 +114,23 @@ class Crops:
         return np.column_stack([linear, self.size / 2 - linear @ centre])
 
     def _crop(
-        self, picture: Picture, donor: np.ndarray, rng: np.random.Generator
+        self, picture: Picture, subject: np.ndarray | None, donor: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        view = self._view(picture, rng)
-        on_pixel_centres = np.column_stack([view[:, :2], view[:, 2] + view[:, :2].sum(1) / 2 - 0.5])
-        crop = cv2.warpAffine(
-            picture.bgr, on_pixel_centres, (self.size, self.size), borderValue=picture.mean.tolist()
-        ).astype(np.float32)
-        ends = picture.xyxy.reshape(-1, 2, 2) @ view[:, :2].T + view[:, 2]
-        xyxy, labels = crop_boxes(np.hstack([ends.min(1), ends.max(1)]), picture.labels, self.size)
+        view = self._view(picture, subject, rng)
+        crop = warp(picture.bgr, view, (self.size, self.size), picture.mean).astype(np.float32)
+        xyxy, labels = crop_boxes(warp_boxes(picture.xyxy, view), picture.labels, self.size)
 
         if rng.random() < self.settings.train.cutout_share:
-            for _ in range(rng.integers(1, 4)):
-                if (
-                    box := paste_cutout(
-                        crop, donor if rng.random() < 0.5 else picture.bgr, picture.spread, xyxy, rng
-                    )
-                ) is not None:
+            for _ in range(rng.integers(1, 6)):
+                texture = donor if rng.random() < 0.5 else picture.bgr
+                if (box := paste_cutout(crop, texture, picture.spread, xyxy, rng)) is not None:
                     xyxy, labels = np.vstack([xyxy, box]), np.append(labels, UNKNOWN)
+
+        if rng.random() < 0.3:  # haze that thickens across the crop, as it does with distance
+            corners = rng.uniform(0.25, 1.2, (2, 2)).astype(np.float32)
+            clarity = cv2.resize(corners, (self.size, self.size))[..., None]
+            water = picture.mean + picture.spread * np.float32(rng.normal(0, 0.7))
+            crop = water + (crop - water) * clarity
 
         # Focus and grain vary, so that neither tells a zoomed animal, or a pasted one, from the rest.
         if rng.random() < 0.3:

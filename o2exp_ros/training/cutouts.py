@@ -8,18 +8,24 @@ import cv2
 import numpy as np
 
 _CANVAS = 128
+_POINTS = 240
 
 
 def _outline(rng: np.random.Generator) -> np.ndarray:
-    """A closed curve (N, 2) that spans the unit square: lobed, stretched, bent and turned."""
-    angle = np.linspace(0, 2 * np.pi, 120, endpoint=False)
+    """A closed curve (N, 2) that spans the unit square: lobed, stretched, bent, roughened and turned."""
+    angle = np.linspace(0, 2 * np.pi, _POINTS, endpoint=False)
     orders = np.arange(2, 8)
     lobes = rng.normal(0, rng.uniform(0.02, 0.3) / orders) * np.cos(
         orders * angle[:, None] + rng.uniform(0, 7, 6)
     )
-    radius = np.exp(lobes.sum(1) + rng.normal(0, rng.choice([0, 0.02, 0.05]), len(angle)))
-    x, y = radius * np.cos(angle), radius * np.sin(angle) / np.exp(rng.uniform(0, 1.2) * rng.uniform() ** 0.5)
-    points = (x + 1j * (y + rng.normal(0, 0.2) * x**2)) * np.exp(1j * rng.uniform(0, 7))
+    bluntness = rng.uniform(2, 3.5)
+    radius = np.exp(lobes.sum(1)) / np.linalg.norm([np.cos(angle), np.sin(angle)], bluntness, axis=0)
+    x, y = radius * np.cos(angle), radius * np.sin(angle) / np.exp(rng.uniform(0, 1.45))
+    bumps = np.interp(angle, np.linspace(0, 2 * np.pi, 80), rng.standard_normal(80).clip(0))
+    points = (
+        x + 1j * (y + rng.normal(0, 0.2) * x**2) + bumps * rng.choice([0, 0.04, 0.1]) * np.exp(1j * angle)
+    )
+    points *= np.exp(1j * rng.uniform(0, 7))
     curve = np.stack([points.real, points.imag], 1)
     return (curve - curve.min(0)) / np.ptp(curve, axis=0).max()
 
@@ -31,19 +37,19 @@ def _noise(rng: np.random.Generator, cells: int) -> np.ndarray:
 
 def _pattern(rng: np.random.Generator, donor: np.ndarray) -> np.ndarray:
     """A texture (canvas, canvas, 3) of zero mean and unit spread."""
-    kind = rng.integers(-1, 5)
+    kind = rng.integers(-1, 6)
     if kind <= 1:
         side = min(int(rng.integers(48, 240)), *donor.shape[:2])
         top, left = (rng.integers(length - side + 1) for length in donor.shape[:2])
-        texture = cv2.resize(donor[top : top + side, left : left + side], (_CANVAS, _CANVAS)).astype(
-            np.float32
-        )
+        patch = donor[top : top + side, left : left + side]
+        texture = cv2.resize(patch, (_CANVAS, _CANVAS)).astype(np.float32)
     else:
         if kind == 2:
             phase = np.tensordot(rng.normal(0, 0.35, 2), np.mgrid[:_CANVAS, :_CANVAS], 1)
             grey = np.sin(phase + 2 * _noise(rng, 4))
-        elif kind == 3:
-            grey = np.maximum(_noise(rng, int(rng.integers(8, 28))) - 0.7, 0) * rng.choice([-1, 1])
+        elif kind <= 4:
+            spots = np.maximum(_noise(rng, int(rng.integers(10, 36))) - rng.uniform(0.5, 1.2), 0)
+            grey = spots * rng.choice([-1, 1]) - np.roll(spots, 3, 0) * rng.uniform()
         else:
             grey = _noise(rng, int(rng.integers(3, 32)))
         texture = (grey[..., None] * rng.normal(1, 0.3, 3)).astype(np.float32)
@@ -52,37 +58,47 @@ def _pattern(rng: np.random.Generator, donor: np.ndarray) -> np.ndarray:
 
 
 def paste_cutout(
-    crop: np.ndarray, donor: np.ndarray, spread: np.ndarray, taken: np.ndarray, rng: np.random.Generator
+    crop: np.ndarray,
+    donor: np.ndarray,
+    spread: np.ndarray,
+    taken: np.ndarray,
+    rng: np.random.Generator,
+    most_covered: float = 0.45,
 ) -> np.ndarray | None:
     """Paint one shape on a float crop and return its box, or None if its place was taken.
 
-    `donor` lends texture, `spread` (3,) is the frame's own contrast and `taken` (N, 4) are boxes to avoid.
+    `donor` lends texture, `spread` (3,) is the frame's own contrast and `taken` (N, 4) are boxes of which
+    it may cover the share `most_covered`.
     """
-    side = int(min(np.exp(rng.triangular(np.log(40), np.log(100), np.log(220))), *crop.shape[:2]))
+    side = int(min(np.exp(rng.triangular(np.log(45), np.log(135), np.log(260))), *crop.shape[:2]))
     top, left = (int(rng.integers(length - side + 1)) for length in crop.shape[:2])
     curve = (0.1 + 0.8 * _outline(rng)) * _CANVAS
     box = np.concatenate([curve.min(0), curve.max(0)]) * side / _CANVAS + [left, top, left, top]
     shared = np.clip(np.minimum(box[2:], taken[:, 2:]) - np.maximum(box[:2], taken[:, :2]), 0, None).prod(1)
-    if (shared > 0.25 * (taken[:, 2:] - taken[:, :2]).prod(1)).any():
+    if (shared > most_covered * (taken[:, 2:] - taken[:, :2]).prod(1)).any():
         return None
 
     mask = cv2.fillPoly(np.zeros((_CANVAS, _CANVAS), np.float32), [curve.round().astype(np.int32)], (1.0,))
-    dome = cv2.GaussianBlur(mask, (0, 0), 7)
+    dome = cv2.GaussianBlur(mask, (0, 0), rng.uniform(4, 9))
     light = rng.normal((0, 3), 2.5)
     slope_y, slope_x = np.gradient(dome)
-    relief = (slope_x * light[0] + slope_y * light[1]) * rng.uniform(0, 7)
-    shadow = np.roll(dome, light.round().astype(int).tolist(), (1, 0)) * rng.uniform(0, 1.2)
-    tint = rng.normal(0, 0.7) + rng.normal(0, 0.5 * rng.uniform() ** 2, 3)
+    relief = (slope_x * light[0] + slope_y * light[1]) * rng.uniform(0, 6)
+    shadow = np.roll(dome, light.round().astype(int).tolist(), (1, 0)) * rng.uniform() ** 2 * 1.2
+    # Some are camouflaged and show by their pattern alone; some stand out in any water.
+    tint = (rng.normal() + rng.normal(0, rng.uniform() ** 2, 3)) * rng.choice([0.15, 0.6, 1.6])
     texture = _pattern(rng, donor) * rng.uniform(0.15, 0.9) + _pattern(rng, donor) * rng.uniform(0, 0.4)
-    body = texture + relief[..., None] + tint
+    fading = (1 + 0.4 * _noise(rng, 3)).clip(0.2)[..., None]
+    body = texture * fading + relief[..., None] + tint + _noise(rng, 3)[..., None] * rng.uniform(0, 0.4)
 
-    layers = cv2.resize(np.dstack([body, mask, shadow]).astype(np.float32), (side, side))
+    edge = cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.3, 2.5))
+    layers = cv2.resize(np.dstack([body, edge, shadow]).astype(np.float32), (side, side))
     layers = cv2.GaussianBlur(layers, (0, 0), rng.uniform(0.5, 2.2))
     # The shape takes on the light of its place and the camera's grain, as a real object does.
     ground = crop[top : top + side, left : left + side]
     light_field = cv2.resize(cv2.resize(ground, (2, 2), interpolation=cv2.INTER_AREA), (side, side))
     grain = ground - cv2.GaussianBlur(ground, (0, 0), 0.8)
-    paint = light_field + grain * rng.uniform() + layers[..., :3] * spread * rng.uniform(0.45, 1.1)
+    contrast = spread * rng.uniform(0.35, 1.1)
+    paint = light_field + grain * rng.uniform() + layers[..., :3] * contrast
     opacity = layers[..., 3:4] * min(1.0, rng.uniform(0.6, 1.6))
-    ground[:] = np.clip((ground - layers[..., 4:] * spread) * (1 - opacity) + paint * opacity, 0, 255)
+    ground[:] = np.clip((ground - layers[..., 4:] * contrast) * (1 - opacity) + paint * opacity, 0, 255)
     return box

@@ -9,8 +9,7 @@ from torch.nn import functional
 from o2exp_ros.classes import BACKGROUND
 from o2exp_ros.model.bsdet import BSDet
 from o2exp_ros.model.trunk import STRIDES
-from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.training.patches import LabelledMaps, batched
+from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps, batched
 
 PREFIX = "exemplars/"
 _HELD_OUT_EVERY = 4
@@ -32,7 +31,7 @@ def herd(features: np.ndarray, count: int) -> list[int]:
 def box_features(bsdet: BSDet, frame: LabelledMaps) -> np.ndarray:
     """BSDet's unit feature (N, D) for each of a frame's boxes."""
     maps, targets = batched([frame], bsdet.vectors.device)
-    features = bsdet.describe(maps, bsdet.neck(maps), targets.xyxy).features[0, : len(frame.xyxy)]
+    features = bsdet.describe(*bsdet.body(maps), targets.xyxy).features[0, : len(frame.xyxy)]
     return functional.normalize(features, dim=-1).cpu().numpy()
 
 
@@ -48,7 +47,8 @@ def herded_patches(
 def exemplar_arrays(label: int, patches: Sequence[LabelledMaps]) -> dict[str, np.ndarray]:
     maps, targets = batched(patches, torch.device("cpu"))
     arrays = {"xyxy": targets.xyxy.numpy(), "labels": targets.labels.numpy()}
-    for stride, level in zip(STRIDES, maps, strict=True):
+    for level in maps:
+        stride = PATCH_SIZE // level.shape[-1]
         low = level.amin((0, 2, 3), keepdim=True)
         step = (level.amax((0, 2, 3), keepdim=True) - low).clamp(min=1e-6) / 255
         codes = ((level - low) / step).round().byte()
@@ -63,7 +63,8 @@ def exemplar_arrays(label: int, patches: Sequence[LabelledMaps]) -> dict[str, np
 def _patches(arrays: dict[str, np.ndarray], group: str) -> list[LabelledMaps]:
     maps = [
         torch.from_numpy(arrays[f"{group}codes{s}"] * arrays[f"{group}step{s}"] + arrays[f"{group}low{s}"])
-        for s in STRIDES
+        for s in (*STRIDES, 1)
+        if f"{group}codes{s}" in arrays
     ]
     return [
         LabelledMaps(
@@ -73,10 +74,10 @@ def _patches(arrays: dict[str, np.ndarray], group: str) -> list[LabelledMaps]:
     ]
 
 
-def read_exemplars(model: ModelFile) -> tuple[list[LabelledMaps], list[LabelledMaps]]:
+def read_exemplars(arrays: dict[str, np.ndarray]) -> tuple[list[LabelledMaps], list[LabelledMaps]]:
     """The exemplars to rehearse, and those held out to check for forgetting."""
-    groups = sorted(name.removesuffix("xyxy") for name in model.arrays if name.endswith("/xyxy"))
-    ranked = [pair for group in groups for pair in enumerate(_patches(model.arrays, group), 1)]
+    groups = sorted(name.removesuffix("xyxy") for name in arrays if name.endswith("/xyxy"))
+    ranked = [pair for group in groups for pair in enumerate(_patches(arrays, group), 1)]
     return (
         [patch for rank, patch in ranked if rank % _HELD_OUT_EVERY],
         [patch for rank, patch in ranked if not rank % _HELD_OUT_EVERY],

@@ -1,4 +1,4 @@
-"""Turning a trained network into a base model: its weights and each class's exemplars."""
+"""Turning a trained network into a base model: its weights and each class's exemplars and prototype."""
 
 from collections.abc import Sequence
 
@@ -12,11 +12,14 @@ from o2exp_ros.model.network import Network
 from o2exp_ros.model.trunk import to_input
 from o2exp_ros.model.weights import weight_arrays
 from o2exp_ros.modelfile import ModelFile
+from o2exp_ros.runtime.prototype import Prototype, embed
+from o2exp_ros.space import Space
 from o2exp_ros.training.crops import Crops
 from o2exp_ros.training.exemplars import box_features, exemplar_arrays, herd
 from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps
 
 _CANDIDATES_PER_EXEMPLAR = 4
+_PROTOTYPE_IMAGES = 250  # of each class
 
 
 @torch.no_grad()
@@ -40,8 +43,26 @@ def _base_exemplars(network: Network, crops: Crops, label: int, count: int) -> l
     return [patches[n] for n in herd(np.array(features), count)] if patches else []
 
 
+@torch.no_grad()
+def _prototype_arrays(network: Network, crops: Crops, classes: int) -> dict[str, np.ndarray]:
+    rng, parts = np.random.default_rng(crops.settings.train.seed), []
+    showing = [[n for n, labels in enumerate(crops.labels) if label in labels] for label in range(classes)]
+    chosen = sorted({n for images in showing for n in rng.permutation(images)[:_PROTOTYPE_IMAGES].tolist()})
+    for picture in map(crops.picture, tqdm(chosen, "Making prototypes")):
+        # From further off too: small animals look less like their class, and would be marked down.
+        for zoom in (1, 0.55):
+            bgr = fit(picture.bgr, round(max(picture.bgr.shape[:2]) * zoom))
+            maps = network.trunk(to_input(bgr, network.device))
+            parts.append((embed(maps, picture.xyxy * zoom), picture.labels))
+    embeddings, labels = map(np.concatenate, zip(*parts, strict=True))
+    space, arrays = Space.around(embeddings.mean(0), embeddings), dict[str, np.ndarray]()
+    for label in range(classes):
+        arrays |= Prototype.of(embeddings[labels == label], space).arrays(label)
+    return arrays
+
+
 def base_model(network: Network, crops: Crops, known: Sequence[str]) -> ModelFile:
-    arrays = weight_arrays(network)
+    arrays = weight_arrays(network) | _prototype_arrays(network, crops, len(known))
     for label in tqdm([*range(len(known)), UNKNOWN], "Herding exemplars"):
         if patches := _base_exemplars(network, crops, label, crops.settings.train.exemplars_per_class):
             arrays |= exemplar_arrays(label, patches)

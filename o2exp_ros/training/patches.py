@@ -24,7 +24,7 @@ class LabelledMaps:
 
     @property
     def size_wh(self) -> np.ndarray:
-        return np.array(self.maps[-1].shape[:1:-1]) * STRIDES[-1]
+        return np.array(self.maps[0].shape[:1:-1]) * STRIDES[0]
 
     def patch(self, centre_xy: np.ndarray) -> "LabelledMaps":
         """The patch, on the coarsest map's grid, that is most nearly centred on a point."""
@@ -32,7 +32,7 @@ class LabelledMaps:
         room = np.maximum(self.size_wh - PATCH_SIZE, 0) // grid
         left, top = (np.round((centre_xy - PATCH_SIZE / 2) / grid).clip(0, room).astype(int) * grid).tolist()
         maps = []
-        for whole, stride in zip(self.maps, STRIDES, strict=True):
+        for whole, stride in zip(self.maps, (*STRIDES, 1), strict=False):
             side = PATCH_SIZE // stride
             part = whole[..., top // stride : top // stride + side, left // stride : left // stride + side]
             maps.append(functional.pad(part, (0, side - part.shape[3], 0, side - part.shape[2])))

@@ -1,0 +1,87 @@
+"""One pass of a model over a labelled data set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from o2exp_ros.classes import BACKGROUND, IGNORED, UNKNOWN, label_of, with_taught
+from o2exp_ros.dataset import LabelledImage
+from o2exp_ros.detections import Detections
+from o2exp_ros.exploration.detclust import NO_CLUSTER
+from o2exp_ros.exploration.discovery import kinds
+from o2exp_ros.exploration.sampling import make_keyframe
+from o2exp_ros.frame import Frame
+from o2exp_ros.model.dem import free_energies
+from o2exp_ros.model.trunk import Maps
+from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.samples import Samples
+from o2exp_ros.scoring import Truth
+from o2exp_ros.settings import ClusterSettings
+from o2exp_ros.sources.images import read_image
+
+_MOST_SAMPLES = 1500
+
+
+@dataclass(frozen=True)
+class Measurement:
+    names: dict[int, str]  # the model's classes, then the data set's that it lacks
+    known: list[int]
+    novel: list[int]
+    found: list[Detections]
+    truths: list[Truth]  # a class that is neither known nor novel is ignored
+    energies: np.ndarray  # (N, 2): OpenSLD's known and unknown energy at each true box, in the truths' order
+    samples: Samples | None  # novel objects at their true boxes and with their true labels, and seabed
+
+
+@torch.no_grad()
+def _energies(engine: Engine, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
+    opensld = engine.network.opensld
+    logits = opensld.describe(maps, opensld.neck(maps), maps[0].new_tensor(xyxy)[None]).logits[0]
+    return torch.stack(free_energies(logits), -1).cpu().numpy()
+
+
+def measure(
+    engine: Engine, images: Sequence[LabelledImage], known: Sequence[str], novel: Sequence[str]
+) -> Measurement:
+    classes = with_taught(engine.classes, novel)
+    known_ids, novel_ids = ([label_of(classes, name) for name in names] for names in (known, novel))
+    scored = {name: label_of(classes, name) for image in images for name in set(image.names)}
+    scored = {name: label for name, label in scored.items() if label in known_ids + novel_ids}
+    # Of a large data set, evenly spaced images are clustered.
+    every = (
+        1 + sum(scored.get(name) in novel_ids for image in images for name in image.names) // _MOST_SAMPLES
+    )
+    rng, found, truths, energies, samples = np.random.default_rng(0), [], [], [np.zeros((0, 2))], []
+    showing = 0
+    for image in tqdm(images, "Evaluating", unit="image", disable=None):
+        original = read_image(image.path)
+        bgr, labels = engine.fitted(original), np.array([scored.get(n, IGNORED) for n in image.names], int)
+        maps, boxes = engine.maps(bgr), Detections.labelled(image.xyxy, labels).rescaled(original, bgr)
+        found.append(engine.detect(maps, bgr.shape[:2]).rescaled(bgr, original))
+        truths.append(Truth(image.xyxy, labels))
+        if len(boxes):
+            energies.append(_energies(engine, maps, boxes.xyxy))
+        if len(unknown := boxes[np.isin(labels, novel_ids)]):
+            if showing % every == 0:
+                samples.append(
+                    make_keyframe(engine, Frame(bgr, 0, ""), maps, unknown, boxes.xyxy, rng).samples
+                )
+            showing += 1
+    names = {info.id: info.name for info in classes}
+    joined = Samples.joined(samples) if samples else None
+    return Measurement(names, known_ids, novel_ids, found, truths, np.concatenate(energies), joined)
+
+
+def cluster_true_boxes(samples: Samples, settings: ClusterSettings) -> np.ndarray:
+    """The cluster of each sample that is not seabed, found without its label."""
+    is_object = samples.labels != BACKGROUND
+    waiting = replace(
+        samples, labels=np.where(is_object, UNKNOWN, BACKGROUND), tracks=np.arange(len(samples))
+    )
+    clusters = np.full(len(samples), NO_CLUSTER)
+    for number, rows in enumerate(sorted(kinds(waiting, settings), key=len, reverse=True)):
+        clusters[rows] = number
+    return clusters[is_object]

@@ -1,0 +1,56 @@
+"""Evaluation over a sequence of tasks, as in the OWOD benchmarks. A known/novel split is one task."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from o2exp_ros.classes import label_of, name_key
+from o2exp_ros.dataset import LabelledImage
+from o2exp_ros.evaluation.measure import measure
+from o2exp_ros.evaluation.summary import summarise
+from o2exp_ros.exploration.teaching import learn_shots, read_shots
+from o2exp_ros.modelfile import ModelFile
+from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.settings import Settings
+
+
+@dataclass(frozen=True)
+class Split:
+    known: list[str]
+    novel: list[str]
+    tasks: list[list[str]]  # novel classes that become known, a group at a time
+
+
+def labelled_for(images: Sequence[LabelledImage], names: Sequence[str]) -> list[LabelledImage]:
+    """The images with the boxes of these classes alone: a task's labels name nothing else."""
+    keys, kept = set(map(name_key, names)), []
+    for image in images:
+        rows = [n for n, name in enumerate(image.names) if name_key(name) in keys]
+        kept.append(
+            replace(image, xyxy=image.xyxy[np.array(rows, int)], names=tuple(image.names[n] for n in rows))
+        )
+    return kept
+
+
+def evaluate_tasks(
+    base: ModelFile,
+    current: ModelFile,
+    images: Sequence[LabelledImage],
+    split: Split,
+    lessons: Sequence[LabelledImage],
+    settings: Settings,
+) -> Iterator[tuple[dict[str, Any], dict[str, bytes]]]:
+    """The figures and pictures of `current`, then again after each task is learned from `lessons`."""
+    engine, known = Engine(base.updated(current), settings.detect), split.known
+    for task in [[], *split.tasks]:
+        if task:
+            shots = read_shots(labelled_for(lessons, task), current, settings.learn.frames)
+            current = learn_shots(engine, base, current, shots, settings)[0]
+            engine.swap(current)
+        known = known + task
+        measured = measure(engine, images, known, [name for name in split.novel if name not in known])
+        yield summarise(
+            measured, engine.classes, [label_of(engine.classes, name) for name in task], settings.cluster
+        )

@@ -1,0 +1,113 @@
+"""Learning classes from a few frames that a person has labelled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from o2exp_ros.classes import FAMILIAR, UNKNOWN, ClassInfo, label_of, with_taught
+from o2exp_ros.dataset import LabelledImage
+from o2exp_ros.detections import Detections, box_area
+from o2exp_ros.errors import InputError
+from o2exp_ros.exploration.learning import LearningError, Material, learn
+from o2exp_ros.exploration.lesson import richest_keyframes
+from o2exp_ros.exploration.sampling import make_keyframe
+from o2exp_ros.frame import Frame, fit
+from o2exp_ros.mission.folder import Mission
+from o2exp_ros.mission.writer import MissionWriter
+from o2exp_ros.modelfile import ModelFile
+from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.samples import Keyframe, Samples
+from o2exp_ros.settings import Settings
+from o2exp_ros.sources.images import read_image
+
+_SEABED_PATCHES = 20  # more than in a dive, because the frames are few
+
+
+@dataclass(frozen=True)
+class Shots:
+    """Labelled frames, at the detector's size."""
+
+    classes: tuple[ClassInfo, ...]  # the model's, then the new ones
+    frames: list[tuple[Frame, Detections]]
+
+    def box_counts(self) -> dict[int, int]:
+        labels = np.concatenate([boxes.labels for _, boxes in self.frames])
+        return {info.id: count for info in self.classes if (count := int((labels == info.id).sum()))}
+
+
+def read_shots(images: Sequence[LabelledImage], model: ModelFile, most_frames: int) -> Shots:
+    """Of more than `most_frames` images, those with the most boxes of each class."""
+    names = [name for image in images for name in image.names]
+    classes = with_taught(model.classes, names)
+    labels = np.array([label_of(classes, name) for name in names], np.int64)
+    if not (labels >= 0).any():
+        raise InputError("the labels name no class: every box is `unknown`")
+    owners = np.repeat(np.arange(len(images)), [len(image.names) for image in images])
+    frames = []
+    for number in richest_keyframes(owners, labels, np.unique(labels[labels >= 0]).tolist(), most_frames):
+        image = images[number]
+        original = read_image(image.path)
+        xyxy = image.xyxy.clip(0, np.tile(original.shape[1::-1], 2))
+        if (box_area(xyxy) < 0.25 * box_area(image.xyxy)).any():
+            size = "{1}x{0}".format(*original.shape)
+            raise InputError(f"{image.path}: a box lies outside the image ({size}); is it another size's?")
+        if (np.sqrt(box_area(xyxy)) < 2).all():
+            raise InputError(f"{image.path}: no box is over 2 pixels wide; are they fractions of the image?")
+        bgr = fit(original, model.settings.input_size)
+        boxes = Detections.labelled(xyxy, labels[owners == number]).rescaled(original, bgr)
+        frames.append((Frame(bgr, 0, image.path.name), boxes))
+    return Shots(classes, frames)
+
+
+def _stored(keyframe: Keyframe, base_classes: int) -> Keyframe:
+    """As the mission keeps it: a base class's boxes are for comparison, and nothing waits for a class."""
+    samples = keyframe.samples[keyframe.samples.labels != UNKNOWN]
+    labels = np.where((samples.labels >= 0) & (samples.labels < base_classes), FAMILIAR, samples.labels)
+    return replace(keyframe, samples=replace(samples, labels=labels))
+
+
+def learn_shots(
+    engine: Engine,
+    base: ModelFile,
+    current: ModelFile,
+    shots: Shots,
+    settings: Settings,
+    mission: Mission | None = None,
+) -> tuple[ModelFile, list[Keyframe], str]:
+    """The update, the shots as keyframes, and a word on what was learned.
+
+    A class that is taught again also learns from its frames in the mission, but for those labelled anew.
+    """
+    rng, counts = np.random.default_rng(settings.learn.seed), shots.box_counts()
+    keyframes = [
+        make_keyframe(engine, frame, engine.maps(frame.bgr), boxes, boxes.xyxy, rng, _SEABED_PATCHES)
+        for frame, boxes in shots.frames
+    ]
+    # Base classes that only happen to be in the frames are labelled there, but not retrained.
+    taught = [label for label in counts if label >= len(base.classes)] or list(counts)
+    jpegs = {-n: keyframe.jpeg for n, keyframe in enumerate(keyframes, 1)}
+    parts = [replace(k.samples, keyframes=np.full(len(k.samples), -n)) for n, k in enumerate(keyframes, 1)]
+    if mission is not None:
+        old, room = mission.snapshot().samples, max(settings.learn.frames - len(keyframes), 0)
+        earlier = mission.frames(richest_keyframes(old.keyframes, old.labels, taught, room))
+        for number in [number for number, jpeg in earlier.items() if jpeg not in jpegs.values()]:
+            jpegs[number] = earlier[number]
+            parts.append(old[old.keyframes == number])
+    material = Material(shots.classes, taught, Samples.joined(parts), jpegs, by_person=True)
+    try:
+        update, retention = learn(engine, base, current, material, settings)
+    except (LearningError, FloatingPointError) as error:
+        raise InputError(f"nothing was learned: {error}") from error
+    sizes = ", ".join(f"{shots.classes[label].name} from {counts[label]} boxes" for label in taught)
+    return update, keyframes, f"learned {sizes}; {retention}"
+
+
+def teach(shots: Shots, mission: MissionWriter, settings: Settings) -> str:
+    """Store a model that has learned the shots, and the shots with it; or change nothing."""
+    version = mission.version()
+    base, current = mission.model(0), mission.model(version)
+    engine = Engine(base.updated(current), settings.detect)
+    update, keyframes, words = learn_shots(engine, base, current, shots, settings, mission)
+    stored = [_stored(keyframe, len(base.classes)) for keyframe in keyframes]
+    return f"model {mission.commit(update, version, stored[0].samples[:0], stored)} {words}"
