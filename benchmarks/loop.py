@@ -41,7 +41,7 @@ def run_site(scorer: Path, site: Path, stage: str, learn: dict, work: Path, *, d
 
 
 def few_shots(scorer: Path, site: Path, shots: int, work: Path) -> dict:
-    """Only the first boxes of each novel species are labelled, one from each frame before a second from any."""
+    """Only some boxes of each novel species are labelled: one in each frame before a second in any."""
     coco = json.loads((site / "shots.json").read_bytes())
     kept = []
     for category in (c["id"] for c in coco["categories"] if c["supercategory"] == "novel"):

@@ -8,7 +8,7 @@ detect:
   # Share of centerness in OpenSLD's objectness; 0.5 is eq. 1 [0, 1]
   centerness: 0.5
   # Least score at which a class counts as recognised [0, 1]
-  class_score: 0.4
+  class_score: 0.33
   # Least score at which an unknown object is shown and sampled [0, 1]
   unknown_score: 0.45
 
@@ -33,12 +33,18 @@ cluster:
   least_density: 0.3
   # Fewest separate tracks that make a class [2, 1000]
   least_tracks: 6
-  # A cluster with a greater share of seabed patches is dropped [0, 1]
+  # A cluster with a lower mean unknown score is dropped [0, 1]
+  least_score: 0.57
+  # So is one more like base training's stones; 1 is a typical stone [0, 2]
+  most_stoniness: 1.0
+  # So is one with a greater share of seabed patches [0, 1]
   most_seabed: 0.25
   # Likewise, of animals of the base classes [0, 1]
-  most_familiar: 0.4
-  # Cosine between two centres above which they are one class [0, 1]
-  same_class: 0.62
+  most_familiar: 0.15
+  # Least cosine between two centres that are one class [0, 1]
+  same_class: 0.57
+  # A cluster waits if it has under this share of the best one's evidence [0, 1]
+  least_evidence: 0.2
   # Most classes that one update adds [1, 50]
   most_new_classes: 4
 
@@ -76,7 +82,7 @@ model:
   # The timm feature backbone
   backbone: mobilenetv3_large_100.ra_in1k
   # Frames are scaled to this longer side, in pixels [64, 2048]
-  input_size: 640
+  input_size: 576
   # Channels of each detector's neck [8, 512]
   neck_width: 64
   # Width of each detector's RoI head [16, 2048]
@@ -92,13 +98,15 @@ train:
   steps: 7500
   # Crops in a step [2, 1024]
   batch_size: 6
+  # Crops come from images of this times model.input_size [0.25, 4]
+  image_scale: 1.111
   # Side of a crop, in pixels; rounded up to a multiple of 32 [64, 2048]
   crop_size: 256
   # SGD with two steps down in rate, as printed, for AdamW with a cosine
   sgd: false
   # Peak rate of the detectors [0, 1]
   learning_rate: 0.002
-  # Peak rate of the trunk [0, 1]
+  # Peak rate of the trunk; 0 freezes it [0, 1]
   trunk_learning_rate: 0.0007
   # Start from the backbone's published weights (one download)
   pretrained: true

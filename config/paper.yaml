@@ -15,6 +15,7 @@ train:
   learning_rate: 0.04  # 0.005 x the batch size
   trunk_learning_rate: 0.04
   steps: 1773  # 14 epochs of 1,013 images: set it to 14 x yours / 8
+  image_scale: 1
   crop_size: 800
   cutout_share: 0
   pls_dynamic: false

@@ -13,7 +13,7 @@ class ModelSettings:
     """The architecture. `train` reads it and stores it in the model."""
 
     backbone: str = setting("mobilenetv3_large_100.ra_in1k", "The timm feature backbone")
-    input_size: int = setting(640, "Frames are scaled to this longer side, in pixels", 64, 2048)
+    input_size: int = setting(576, "Frames are scaled to this longer side, in pixels", 64, 2048)
     neck_width: int = setting(64, "Channels of each detector's neck", 8, 512)
     head_width: int = setting(256, "Width of each detector's RoI head", 16, 2048)
     separate_detectors: bool = setting(False, "Give BSDet a backbone of its own, which learns during a dive")
@@ -26,10 +26,11 @@ class TrainSettings:
 
     steps: int = setting(7500, "Optimiser steps", 1, 10**7)
     batch_size: int = setting(6, "Crops in a step", 2, 1024)
+    image_scale: float = setting(1.111, "Crops come from images of this times model.input_size", 0.25, 4)
     crop_size: int = setting(256, "Side of a crop, in pixels; rounded up to a multiple of 32", 64, 2048)
     sgd: bool = setting(False, "SGD with two steps down in rate, as printed, for AdamW with a cosine")
     learning_rate: float = setting(2e-3, "Peak rate of the detectors", 0, 1)
-    trunk_learning_rate: float = setting(7e-4, "Peak rate of the trunk", 0, 1)
+    trunk_learning_rate: float = setting(7e-4, "Peak rate of the trunk; 0 freezes it", 0, 1)
     pretrained: bool = setting(True, "Start from the backbone's published weights (one download)")
     cutout_share: float = setting(0.3, "Share of crops that get pasted shapes as unknown objects", 0, 1)
     pls_start: float = setting(0.4, "Share of the schedule after which PLS labels unknowns", 0, 1)
@@ -51,7 +52,7 @@ class DetectSettings:
 
     proposals: int = setting(100, "Regions that each detector looks at in a frame", 1, 2000)
     centerness: float = setting(0.5, "Share of centerness in OpenSLD's objectness; 0.5 is eq. 1", 0, 1)
-    class_score: float = setting(0.4, "Least score at which a class counts as recognised", 0, 1)
+    class_score: float = setting(0.33, "Least score at which a class counts as recognised", 0, 1)
     unknown_score: float = setting(0.45, "Least score at which an unknown object is shown and sampled", 0, 1)
 
 
@@ -75,9 +76,16 @@ class ClusterSettings:
     )
     least_density: float = setting(0.3, "Stop when the best centre score falls below this", 0, 1)
     least_tracks: int = setting(6, "Fewest separate tracks that make a class", 2, 1000)
-    most_seabed: float = setting(0.25, "A cluster with a greater share of seabed patches is dropped", 0, 1)
-    most_familiar: float = setting(0.4, "Likewise, of animals of the base classes", 0, 1)
-    same_class: float = setting(0.55, "Least cosine between two centres that are one class", 0, 1)
+    least_score: float = setting(0.57, "A cluster with a lower mean unknown score is dropped", 0, 1)
+    most_stoniness: float = setting(
+        1.0, "So is one more like base training's stones; 1 is a typical stone", 0, 2
+    )
+    most_seabed: float = setting(0.25, "So is one with a greater share of seabed patches", 0, 1)
+    most_familiar: float = setting(0.15, "Likewise, of animals of the base classes", 0, 1)
+    same_class: float = setting(0.57, "Least cosine between two centres that are one class", 0, 1)
+    least_evidence: float = setting(
+        0.2, "A cluster waits if it has under this share of the best one's evidence", 0, 1
+    )
     most_new_classes: int = setting(4, "Most classes that one update adds", 1, 50)
 
 

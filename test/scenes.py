@@ -1,6 +1,5 @@
 """Simulated footage and made-up samples for the tests."""
 
-import json
 from collections import Counter, defaultdict
 
 import cv2
@@ -31,28 +30,6 @@ def write_folder(folder, pictures):
     return folder
 
 
-def write_labelled(folder, shown, rename=str):
-    """The views as a COCO data set."""
-    folder.mkdir(exist_ok=True)
-    write_folder(folder / "images", [view.bgr for view in shown])
-    boxes = [
-        (n, *pair)
-        for n, view in enumerate(shown)
-        for pair in zip(view.kinds, view.xyxy.tolist(), strict=True)
-    ]
-    kinds = sorted({kind for _, kind, _ in boxes})
-    labels = {
-        "images": [{"id": n, "file_name": f"frame{n}.jpg"} for n in range(len(shown))],
-        "categories": [{"id": n, "name": rename(kind)} for n, kind in enumerate(kinds)],
-        "annotations": [
-            {"id": i + 1, "image_id": n, "category_id": kinds.index(kind), "bbox": [x, y, r - x, b - y]}
-            for i, (n, kind, (x, y, r, b)) in enumerate(boxes)
-        ],
-    }
-    (folder / "labels.json").write_text(json.dumps(labels))
-    return folder / "labels.json"
-
-
 def write_bag(path, pictures, fps):
     store, kind = get_typestore(Stores.ROS2_JAZZY), "sensor_msgs/msg/CompressedImage"
     with Writer(path, version=9, storage_plugin=StoragePlugin.MCAP) as bag:
@@ -77,7 +54,7 @@ def usual_names(model, kinds):
     return {kind: counts.most_common(1)[0][0] for kind, counts in called.items()}
 
 
-def made_up_samples(embeddings, labels=UNKNOWN, tracks=None, scores=0.5):
+def made_up_samples(embeddings, labels=UNKNOWN, tracks=None, scores=0.7):
     rows = np.arange(len(embeddings))
     return Samples(
         ids=rows + 1,

@@ -4,11 +4,12 @@ import json
 
 import numpy as np
 import pytest
-from scenes import views, write_folder, write_labelled
+from scenes import views, write_folder
 
 from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.modelfile import SHIPPED_MODEL
 from o2exp_ros.settings import SampleSettings
+from o2exp_ros.sim.labels import write_labelled
 
 
 @pytest.fixture

@@ -31,6 +31,10 @@ def with_seabed(rng, groups, labels=None, tracks=None):
     )
 
 
+def labelled(samples, first_new_label, stoniness=0.5):
+    return label_samples(samples, np.full(len(samples), stoniness), first_new_label, ClusterSettings())
+
+
 def test_density_and_suppression_by_hand():
     similarity = np.array([[1, 0.8, 0.2], [0.8, 1, -0.4], [0.2, -0.4, 1]])
     assert cosine_density(similarity, 1) == pytest.approx([0.8, 0.8, 0.2])
@@ -52,7 +56,7 @@ def test_the_printed_constants_find_tight_clusters(seed, count):
 def test_each_kind_becomes_one_class(seed, sizes):
     rng = np.random.default_rng(seed)
     samples = with_seabed(rng, [group(rng, axis, size) for axis, size in enumerate(sizes)])
-    *kinds, seabed = np.split(label_samples(samples, 3, ClusterSettings()), np.cumsum(sizes))
+    *kinds, seabed = np.split(labelled(samples, 3), np.cumsum(sizes))
     assert sorted(tuple(set(kind) - {UNKNOWN}) for kind in kinds) == [(3 + n,) for n in range(len(sizes))]
     assert (seabed == BACKGROUND).all()
 
@@ -61,7 +65,7 @@ def test_each_kind_becomes_one_class(seed, sizes):
 def test_noise_and_seabed_make_no_class(seed, count, like_seabed):
     rng = np.random.default_rng(seed)
     waiting = group(rng, 9, count) if like_seabed else group(rng, 9, count) + rng.normal(0, 2, (count, WIDTH))
-    assert label_samples(with_seabed(rng, [waiting]), 3, ClusterSettings()).max() < 0
+    assert labelled(with_seabed(rng, [waiting]), 3).max() < 0
 
 
 def test_missed_animals_of_a_base_class_make_no_class():
@@ -69,22 +73,19 @@ def test_missed_animals_of_a_base_class_make_no_class():
     samples = with_seabed(
         rng, [group(rng, 0, 60), group(rng, 1, 20)], labels=[FAMILIAR] * 40 + [UNKNOWN] * 40
     )
-    assert label_samples(samples, 3, ClusterSettings())[40:80].tolist() == [UNKNOWN] * 20 + [3] * 20
+    assert labelled(samples, 3)[40:80].tolist() == [UNKNOWN] * 20 + [3] * 20
 
 
 def test_many_views_of_two_animals_make_no_class():
     rng = np.random.default_rng(0)
-    assert (
-        label_samples(with_seabed(rng, [group(rng, 0, 40)], tracks=[1, 2] * 20), 3, ClusterSettings()).max()
-        < 0
-    )
+    assert labelled(with_seabed(rng, [group(rng, 0, 40)], tracks=[1, 2] * 20), 3).max() < 0
 
 
 @given(seeds)
 def test_a_kind_learned_before_keeps_its_class(seed):
     rng = np.random.default_rng(seed)
     samples = with_seabed(rng, [group(rng, 0, 50), group(rng, 1, 20)], labels=[3] * 30 + [UNKNOWN] * 40)
-    labels = label_samples(samples, 5, ClusterSettings())
+    labels = labelled(samples, 5)
     assert (set(labels[:50]) - {UNKNOWN}, set(labels[50:70]) - {UNKNOWN}) == ({3}, {5})
 
 
@@ -95,3 +96,11 @@ def test_a_prototype_agrees_with_its_own_kind_only_until_it_is_widened(seed, cou
     prototype, own, other = Prototype.of(group(rng, 0, count), space), group(rng, 0, 9), group(rng, 1, 9)
     assert prototype.agreement(own).min() > 0.9 > 0.7 > prototype.agreement(other).max()
     assert prototype.widened(group(rng, 1, count)).agreement(np.vstack([own, other])).min() > 0.9
+
+
+def test_stones_and_faint_things_make_no_class():
+    rng = np.random.default_rng(0)
+    samples = with_seabed(rng, [group(rng, axis, 20) for axis in range(3)])
+    samples.scores[20:40] = 0.5
+    labels = labelled(samples, 3, np.where(np.arange(len(samples)) < 20, 1.1, 0.8))
+    assert labels[:60].tolist() == [UNKNOWN] * 40 + [3] * 20

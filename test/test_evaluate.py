@@ -5,9 +5,10 @@ import json
 import cv2
 import numpy as np
 import pytest
-from scenes import views, write_labelled
+from scenes import views
 
 from o2exp_ros.detections import box_iou
+from o2exp_ros.sim.labels import write_labelled
 from o2exp_ros.sources.datasets import read_dataset
 
 KINDS = ("echinus", "starfish", "scallop", "sponge")

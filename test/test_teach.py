@@ -5,10 +5,11 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scenes import usual_names, views, write_folder, write_labelled
+from scenes import usual_names, views, write_folder
 
 from o2exp_ros.classes import UNKNOWN, ClassInfo, label_of, with_taught
 from o2exp_ros.mission.folder import Mission
+from o2exp_ros.sim.labels import write_labelled
 
 BRIEF = "learn: {steps: 4, copies: 1, most_forgetting: 1}"
 NAMES = {"scallop": "ホタテ $x$", "echinus": "Echinus"}

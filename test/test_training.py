@@ -8,7 +8,7 @@ import torch
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from scenes import views, write_labelled
+from scenes import views
 
 from o2exp_ros.classes import IGNORED, UNKNOWN
 from o2exp_ros.config import overridden
@@ -17,6 +17,7 @@ from o2exp_ros.mission.folder import Mission
 from o2exp_ros.model.network import Network
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.settings import LearnSettings, ModelSettings, Settings
+from o2exp_ros.sim.labels import write_labelled
 from o2exp_ros.training.alteration import altered
 from o2exp_ros.training.checkpoint import Checkpoint
 from o2exp_ros.training.crops import Crops
@@ -221,3 +222,18 @@ def test_boxes_stay_on_their_objects_in_an_altered_copy(seed):
     left, top, right, bottom = warp_boxes(box, alteration.view)[0].round().astype(int)
     assert 0 <= left < right <= copy.shape[1] and 0 <= top < bottom <= copy.shape[0]
     assert np.percentile(copy[top:bottom, left:right], 25) > np.median(copy) + 30
+
+
+def test_a_model_is_adapted_on_two_data_sets_with_its_trunk_frozen(train, coco, tmp_path):
+    assert train(coco, tmp_path / "first", "--known", "starfish")[0] == 0
+    more = write_labelled(tmp_path / "more", views(("starfish",), 1, seed=1))
+    (tmp_path / "tiny.yaml").write_text(TINY + "train.trunk_learning_rate: 0")
+    status, output, _ = train(coco, tmp_path / "second", more, "--start-from", tmp_path / "first")
+    first, second = (ModelFile.read(tmp_path / name) for name in ("first", "second"))
+    assert (status, output.split(";")[0], second.classes) == (0, "5 images", first.classes)
+    changed = {
+        name.split(".")[0]
+        for name, array in first.arrays.items()
+        if not np.array_equal(array, second.arrays[name])
+    }
+    assert {"bsdet", "opensld"} <= changed and "trunk" not in changed

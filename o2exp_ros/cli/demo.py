@@ -15,7 +15,7 @@ from o2exp_ros.nodes.names import DEFAULT_NAMESPACE
 from o2exp_ros.settings import Settings
 from o2exp_ros.sources.recording import open_recording
 
-_HURRIED = {"learn.period": 30.0, "learn.steps": 100, "learn.frames": 20}
+_HURRIED = {"learn.period": 30.0, "learn.steps": 100, "learn.frames": 20, "learn.copies": 20}
 
 
 def demo(

@@ -1,6 +1,9 @@
 """From DetClust's clusters to classes: which are real, and which have been learned already."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
 
 from o2exp_ros.classes import BACKGROUND, FAMILIAR, UNKNOWN
 from o2exp_ros.exploration.appearance import dive_space
@@ -11,12 +14,14 @@ from o2exp_ros.space import unit
 
 _LEAST_KEYFRAMES = 3
 _OF_TIGHTNESS = 0.9
+_VERY_ALIKE = 0.7
+_EVEN_ODDS = 0.5  # a score above this counts as evidence of an animal
 
 
 def _kinship(means: np.ndarray, same_class: float) -> np.ndarray:
     """By how much (K, K) each two groups are alike enough to be one kind, from their mean unit features.
 
-    A mean is the longer the tighter its group is, and two tight groups must be more alike than two loose ones.
+    A mean is the longer the tighter its group is, and tight groups must be more alike than loose ones.
     """
     tightness = np.linalg.norm(means, axis=1)
     needed = np.maximum(same_class, _OF_TIGHTNESS * np.minimum(tightness[:, None], tightness))
@@ -24,18 +29,26 @@ def _kinship(means: np.ndarray, same_class: float) -> np.ndarray:
 
 
 def _merged(groups: list[np.ndarray], features: np.ndarray, same_class: float) -> list[np.ndarray]:
-    """Join the two most alike groups of rows, for as long as two are of one kind."""
-    while len(groups) > 1:
-        kinship = _kinship(np.array([features[rows].mean(0) for rows in groups]), same_class)
-        if kinship.max() < 0:
-            break
-        kept, absorbed = sorted(np.unravel_index(kinship.argmax(), kinship.shape))
-        groups[kept] = np.append(groups[kept], groups.pop(absorbed))
-    return groups
+    """Join the groups of rows that are of one kind.
+
+    Kinship is averaged over pairs of groups: the centre of a growing group would come to resemble everything.
+    """
+    if len(groups) < 2:
+        return groups
+    kinship = _kinship(np.array([features[rows].mean(0) for rows in groups]), same_class)
+    distances = 1 - kinship[np.triu_indices(len(groups), 1)]
+    joined = fcluster(linkage(distances, "average"), 1, "distance")
+    return [np.concatenate([groups[n] for n in np.flatnonzero(joined == kind)]) for kind in np.unique(joined)]
 
 
-def kinds(samples: Samples, settings: ClusterSettings) -> list[np.ndarray]:
-    """The rows of each cluster of waiting samples."""
+def kinds(
+    samples: Samples, settings: ClusterSettings, is_real: Callable[[np.ndarray], bool] = lambda _: True
+) -> list[np.ndarray]:
+    """The rows of each kind of waiting sample.
+
+    DetClust parts a species by pose and distance too, so its clusters are joined again: first the very alike,
+    then, once the junk is out and cannot bridge two species, the fairly alike.
+    """
     waiting = np.flatnonzero(samples.labels == UNKNOWN)
     if not len(waiting):
         return []
@@ -45,7 +58,9 @@ def kinds(samples: Samples, settings: ClusterSettings) -> list[np.ndarray]:
     np.add.at(per_track, track_of, dive_space(samples, 0.5)(samples.embeddings[waiting]))
     assigned = detclust(unit(per_track), settings)[track_of]
     groups = [waiting[assigned == n] for n in np.unique(assigned[assigned >= 0])]
-    return _merged(groups, dive_space(samples)(samples.embeddings), settings.same_class)
+    features = dive_space(samples)(samples.embeddings)
+    groups = _merged(groups, features, max(_VERY_ALIKE, settings.same_class))
+    return list(filter(is_real, _merged(list(filter(is_real, groups)), features, settings.same_class)))
 
 
 def _share(members: np.ndarray, others: np.ndarray) -> float:
@@ -55,33 +70,44 @@ def _share(members: np.ndarray, others: np.ndarray) -> float:
     return float(intruders / (intruders + 0.75 * len(members)))
 
 
-def _is_real(samples: Samples, features: np.ndarray, rows: np.ndarray, settings: ClusterSettings) -> bool:
-    members = features[rows]
-    return (
-        len(set(samples.tracks[rows])) >= settings.least_tracks
-        and len(set(samples.keyframes[rows])) >= _LEAST_KEYFRAMES
-        and _share(members, features[samples.labels == BACKGROUND]) <= settings.most_seabed
-        and _share(members, features[samples.labels == FAMILIAR]) <= settings.most_familiar
-    )
-
-
-def label_samples(samples: Samples, first_new_label: int, settings: ClusterSettings) -> np.ndarray:
+def label_samples(
+    samples: Samples, stoniness: np.ndarray, first_new_label: int, settings: ClusterSettings
+) -> np.ndarray:
     """The samples' labels, with a class for those waiting ones that belong to a real cluster.
 
     New classes are numbered from `first_new_label`, without gaps.
     """
     labels, next_label = samples.labels.copy(), first_new_label
-    if not (groups := kinds(samples, settings)):
+    if UNKNOWN not in labels:
         return labels
     features = dive_space(samples)(samples.embeddings)
-    for rows in sorted(groups, key=lambda rows: -samples.scores[rows].sum()):
-        if not _is_real(samples, features, rows, settings):
+    seabed, familiar = features[labels == BACKGROUND], features[labels == FAMILIAR]
+
+    def is_real(rows: np.ndarray) -> bool:
+        return bool(
+            samples.scores[rows].mean() >= settings.least_score
+            and stoniness[rows].mean() <= settings.most_stoniness
+            and _share(features[rows], seabed) <= settings.most_seabed
+            and _share(features[rows], familiar) <= settings.most_familiar
+        )
+
+    def evidence(rows: np.ndarray) -> float:
+        return float((samples.scores[rows] - _EVEN_ODDS).sum())
+
+    groups = sorted(kinds(samples, settings, is_real), key=evidence, reverse=True)
+    for rows in groups:
+        if (
+            len(set(samples.tracks[rows])) < settings.least_tracks
+            or len(set(samples.keyframes[rows])) < _LEAST_KEYFRAMES
+        ):
             continue
         learned = np.unique(labels[labels >= 0])
         means = [*(features[labels == n].mean(0) for n in learned), features[rows].mean(0)]
         kinship = _kinship(np.array(means), settings.same_class)[-1]
         if kinship.max() >= 0:
             labels[rows] = learned[kinship.argmax()]
-        elif next_label < first_new_label + settings.most_new_classes:
+        elif next_label < first_new_label + settings.most_new_classes and evidence(
+            rows
+        ) >= settings.least_evidence * evidence(groups[0]):
             labels[rows], next_label = next_label, next_label + 1
     return labels

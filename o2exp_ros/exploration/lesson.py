@@ -26,9 +26,9 @@ from o2exp_ros.training.alteration import Alteration, altered
 from o2exp_ros.training.patches import LabelledMaps
 from o2exp_ros.training.warping import warp_boxes
 
-_DOUBT = 0.15  # score from which a detection may be right
-_SURE = 0.6  # score from which a known class stands, however like a taught one the animal is
-_VOUCHED = 0.35  # score from which the student's word is taken
+_DOUBT = 0.12  # score from which a detection may be right
+_SURE = 0.5  # score from which a known class stands, however like a taught one the animal is
+_VOUCHED = 0.3  # score from which the student's word is taken
 _SAME_OBJECT_IOU = 0.4
 _SAME_KIND = 0.6  # likeness from which a box is taken to be of a taught class
 _ALIKE = 0.45  # likeness from which it may be
@@ -146,7 +146,7 @@ class Lesson:
 
     def prototype(self, label: int) -> Prototype:
         boxes = [embed(frame.maps, frame.xyxy[frame.labels == label]) for frame in self.frames()]
-        return Prototype.of(np.concatenate(boxes), self._space)
+        return Prototype.of(np.concatenate(boxes), self._space, len(boxes) / len(self._pages))
 
     def plain_frames(self) -> list[LabelledMaps]:
         return [page.labelled()[0] for page in self._pages]

@@ -12,12 +12,16 @@ from o2exp_ros.exploration.learning import Material, learn
 from o2exp_ros.exploration.lesson import richest_keyframes
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.runtime.prototype import stoniness
 from o2exp_ros.samples import Samples, Snapshot
 from o2exp_ros.settings import Settings
 from o2exp_ros.sources.images import decode_image
 
 _SPOT_CHECK_FRAMES = 8
 _ALREADY_LEARNED = 0.7  # share of samples recognised
+
+
+Cluster = Callable[[Samples, np.ndarray, int], np.ndarray]
 
 
 class Store(Protocol):
@@ -46,8 +50,8 @@ def _recognised_share(engine: Engine, jpegs: Mapping[int, bytes], samples: Sampl
     return sum(hits) / max(len(hits), 1)
 
 
-def run_update(store: Store, cluster: Callable[[Samples, int], np.ndarray], settings: Settings) -> Outcome:
-    """`cluster` labels the samples, given the id that the first new class is to have."""
+def run_update(store: Store, cluster: Cluster, settings: Settings) -> Outcome:
+    """`cluster` labels the samples, given their stoniness and the id that the first new class is to have."""
     try:
         return _update(store, cluster, settings)
     except Exception as error:  # noqa: BLE001 (whatever went wrong, the old model carries on)
@@ -55,21 +59,22 @@ def run_update(store: Store, cluster: Callable[[Samples, int], np.ndarray], sett
         return Outcome("dropped", f"update dropped: {cause}")
 
 
-def _update(store: Store, cluster: Callable[[Samples, int], np.ndarray], settings: Settings) -> Outcome:
+def _update(store: Store, cluster: Cluster, settings: Settings) -> Outcome:
     snapshot = store.snapshot()
     version, waiting = snapshot.model_version, snapshot.samples.labels == UNKNOWN
     # What an update passed over needs new evidence, or each further update would make a class of the rest.
     if not (snapshot.samples.ids[waiting] > snapshot.last_judged).any():
         return Outcome("nothing", "nothing to learn: no new unknown object is waiting")
     current = store.model(version)
-    samples = replace(snapshot.samples, labels=cluster(snapshot.samples, len(current.classes)))
+    base = store.model(0) if version else current
+    labels = cluster(snapshot.samples, stoniness(base, snapshot.samples.embeddings), len(current.classes))
+    samples = replace(snapshot.samples, labels=labels)
     learned = samples[waiting & (samples.labels >= 0)]
     if not len(learned):
         return Outcome("nothing", f"nothing to learn: no group stands out among {waiting.sum()} samples")
 
     taught = np.unique(learned.labels).tolist()
     classes = with_discovered(current.classes, sum(label >= len(current.classes) for label in taught))
-    base = store.model(0) if version else current
     engine = Engine(base.updated(current), settings.detect)
     # Samples taken while the last update ran are mostly of the classes that it went on to learn.
     if classes == current.classes:

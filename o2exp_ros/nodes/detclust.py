@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 import o2exp_ros.srv as srv
 from o2exp_ros.exploration.discovery import label_samples
 from o2exp_ros.nodes.base import GraphNode, run_node
@@ -16,7 +18,10 @@ class DetClust(GraphNode):
     def _cluster(self, request: Any, response: Any) -> Any:
         try:
             samples = read_samples(request.samples)
-            response.labels = label_samples(samples, request.first_new_label, self.settings.cluster).tolist()
+            stoniness = np.array(request.stoniness)
+            response.labels = label_samples(
+                samples, stoniness, request.first_new_label, self.settings.cluster
+            ).tolist()
         except (ValueError, IndexError) as error:
             response.error = f"malformed samples: {error}"
         return response

@@ -47,8 +47,10 @@ class IncrementalTrainer(GraphNode):
         response.message = "update started" if response.success else "an update is already running"
         return response
 
-    def _cluster(self, samples: Samples, first_new_label: int) -> np.ndarray:
-        request = srv.Cluster.Request(samples=samples_message(samples), first_new_label=first_new_label)
+    def _cluster(self, samples: Samples, stoniness: np.ndarray, first_new_label: int) -> np.ndarray:
+        request = srv.Cluster.Request(
+            samples=samples_message(samples), stoniness=stoniness.tolist(), first_new_label=first_new_label
+        )
         return np.array(self._detclust(request).labels)
 
     def _update(self) -> None:

@@ -21,7 +21,7 @@ from o2exp_ros.runtime.prototype import Prototype, embed
 from o2exp_ros.settings import DetectSettings
 
 _LEAST_SIDE = 3
-_SECOND_NAME = 0.08
+_LEAST_SCORE = 0.002
 _LEGIBLE_SIDE = 56  # pixels; smaller unknown objects are mostly gravel, and too coarse to sort into kinds
 
 
@@ -56,9 +56,9 @@ def detect_classes(
     regions, objectness = propose(bsdet.rpn(fused), proposals)
     output = bsdet.describe(own, fused, regions)
     xyxy, by_class = refine(regions, output.deltas)[0], similarity(output.cosine[0])
-    scores = by_class * _agreements(maps, xyxy, prototypes or {}, by_class.shape[1]) * objectness.T.sqrt()
+    scores = by_class * _agreements(maps, xyxy, prototypes or {}, by_class.shape[1]) * objectness.T
     # A region keeps each name that may be right, so that one class's score never hides another's.
-    rows, labels = ((scores >= _SECOND_NAME) | (scores == scores.amax(1, keepdim=True))).nonzero().T
+    rows, labels = (scores >= _LEAST_SCORE).nonzero().T
     return final_boxes(xyxy[rows], scores[rows, labels], labels, size_hw, iou=0.45)
 
 
@@ -77,9 +77,8 @@ def detect_unknown(
     legibility = (area(xyxy).sqrt() / _LEGIBLE_SIDE).clamp(max=1)
     # What OpenSLD takes for a known class counts as unknown, as far as that class's prototype disagrees.
     probabilities = output.probabilities()[0]
-    unknown = probabilities[:, -2] + (
-        probabilities[:, :-2] * (1 - _agreements(maps, xyxy, prototypes, opensld.classes))
-    ).sum(1)
+    doubt = (1 - _agreements(maps, xyxy, prototypes, opensld.classes)).square()
+    unknown = probabilities[:, -2] + (probabilities[:, :-2] * doubt).sum(1)
     scores = fused_confidence(objectness, output.iou)[0] * unknown**0.25 * legibility
     labels = torch.full_like(scores, UNKNOWN, dtype=torch.int64)
     return final_boxes(xyxy, scores, labels, size_hw, iou=0.35)

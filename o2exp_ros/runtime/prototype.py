@@ -4,11 +4,13 @@ BSDet has seen few things to tell a class from, so it would give that name to th
 too. As in iCaRL, the distance to the class's means has the last word.
 """
 
+import math
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
 
+from o2exp_ros.classes import BACKGROUND
 from o2exp_ros.model.regions import appearance
 from o2exp_ros.model.trunk import Maps
 from o2exp_ros.modelfile import ModelFile
@@ -32,9 +34,10 @@ class Prototype(Space):
     typical: np.ndarray  # () the median cosine of the class's own boxes to their nearest centre
 
     @staticmethod
-    def of(embeddings: np.ndarray, space: Space) -> "Prototype":
+    def of(embeddings: np.ndarray, space: Space, views_per_box: float = 1) -> "Prototype":
+        """Few centres for many boxes: an animal with a centre of its own would make the class seem tight."""
         features = space(embeddings)
-        count = min(-(-len(features) // _BOXES_PER_CENTRE), _MOST_CENTRES)
+        count = min(math.ceil(len(features) / views_per_box / _BOXES_PER_CENTRE), _MOST_CENTRES)
         centres = cosine_kmeans(features, features[np.linspace(0, len(features) - 1, count, dtype=int)])[1]
         typical = np.median((features @ centres.T).max(1)).clip(max=_TIGHTEST)
         return Prototype(space.origin, space.scale, centres, np.array(typical))
@@ -51,15 +54,23 @@ class Prototype(Space):
 
     def agreement(self, embeddings: np.ndarray) -> np.ndarray:
         """The factor (N,) on the class's score."""
-        return self.likeness(embeddings).clip(0, 1) ** 2
+        return self.likeness(embeddings).clip(0, 1) ** 1.5
 
     def arrays(self, label: int) -> dict[str, np.ndarray]:
         return {f"{_PREFIX}{label}/{name}": array.astype(np.float32) for name, array in vars(self).items()}
 
 
+def _read(model: ModelFile, label: int) -> Prototype | None:
+    if f"{_PREFIX}{label}/centres" not in model.arrays:
+        return None
+    return Prototype(*(model.arrays[f"{_PREFIX}{label}/{part.name}"] for part in fields(Prototype)))
+
+
 def read_prototypes(model: ModelFile) -> dict[int, Prototype]:
-    return {
-        info.id: Prototype(*(model.arrays[f"{_PREFIX}{info.id}/{part.name}"] for part in fields(Prototype)))
-        for info in model.classes
-        if f"{_PREFIX}{info.id}/centres" in model.arrays
-    }
+    return {info.id: prototype for info in model.classes if (prototype := _read(model, info.id))}
+
+
+def stoniness(base: ModelFile, embeddings: np.ndarray) -> np.ndarray:
+    """Each box's likeness (N,) to the things that were outlined for base training; 0 if none were."""
+    stones = _read(base, BACKGROUND)
+    return stones.likeness(embeddings) if stones else np.zeros(len(embeddings))

@@ -13,6 +13,7 @@ from o2exp_ros.errors import InputError
 from o2exp_ros.model.network import Network, best_device
 from o2exp_ros.model.targets import Targets
 from o2exp_ros.model.trunk import Trunk
+from o2exp_ros.model.weights import load_network
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.settings import Settings, TrainSettings
 from o2exp_ros.training.checkpoint import Checkpoint
@@ -36,21 +37,29 @@ def _loss(network: Network, pixels: Tensor, targets: Targets, step: int, train: 
 
 
 def train_base_model(
-    dataset: Dataset, known: Sequence[str], settings: Settings, checkpoint_path: Path
+    dataset: Dataset,
+    known: Sequence[str],
+    settings: Settings,
+    checkpoint_path: Path,
+    start: ModelFile | None = None,
 ) -> ModelFile:
-    """Train from the checkpoint if there is one, else from the start."""
+    """Train from the checkpoint if there is one, else from the model `start`, else from the backbone."""
     train, device = settings.train, best_device()
-    checkpoint = Checkpoint(checkpoint_path, dataset, known, settings)
+    checkpoint = Checkpoint(checkpoint_path, dataset, known, settings, start)
     crops = Crops(dataset, known, settings)
     for index in tqdm(range(len(dataset.images)), "Reading images"):  # so that a bad one stops the run now
         crops.picture(index)
     torch.manual_seed(train.seed)
     pretrained = train.pretrained and not checkpoint_path.exists()
-    network = Network(settings=settings.model, classes=len(known), pretrained=pretrained).placed(device)
+    network = (
+        load_network(start, device)
+        if start
+        else Network(settings=settings.model, classes=len(known), pretrained=pretrained).placed(device)
+    )
     trunks = [module for module in network.modules() if isinstance(module, Trunk)]
     frozen = [layer for trunk in trunks for layer in trunk.stem()] if train.pretrained else []
     network.train()
-    for layer in frozen:
+    for layer in frozen if train.trunk_learning_rate else trunks:
         layer.eval().requires_grad_(False)
 
     rates = (train.trunk_learning_rate, train.learning_rate)

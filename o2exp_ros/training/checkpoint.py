@@ -14,15 +14,19 @@ from torch.optim import Optimizer
 from o2exp_ros.dataset import Dataset
 from o2exp_ros.errors import InputError
 from o2exp_ros.files import write_atomically
+from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.settings import Settings
 
 
 class Checkpoint:
-    def __init__(self, path: Path, dataset: Dataset, known: Sequence[str], settings: Settings) -> None:
+    def __init__(
+        self, path: Path, dataset: Dataset, known: Sequence[str], settings: Settings, start: ModelFile | None
+    ) -> None:
         self.path = path
         schedule = replace(settings.train, checkpoint_steps=1, exemplars_per_class=1)
         labels = [(image.path.name, image.names, image.xyxy.tolist()) for image in dataset.images]
-        self.run = hashlib.sha256(repr((labels, list(known), settings.model, schedule)).encode()).hexdigest()
+        run = (labels, list(known), settings.model, schedule, start.checksum if start else "")
+        self.run = hashlib.sha256(repr(run).encode()).hexdigest()
 
     def save(self, network: nn.Module, optimiser: Optimizer, step: int) -> None:
         tensors = {f"network/{name}": value for name, value in network.state_dict().items()}

@@ -28,7 +28,7 @@ _OBJECT_SIDES = (26, 190)
 
 @dataclass(frozen=True)
 class Picture:
-    """A labelled image at the detector's size."""
+    """A labelled image, scaled for training."""
 
     bgr: np.ndarray
     xyxy: np.ndarray
@@ -66,7 +66,7 @@ class Crops:
 
     def _read(self, index: int) -> Picture:
         original = read_image(self.images[index].path)
-        bgr = fit(original, self.settings.model.input_size)
+        bgr = fit(original, round(self.settings.model.input_size * self.settings.train.image_scale))
         xyxy = self.images[index].xyxy * (max(bgr.shape[:2]) / max(original.shape[:2]))
         return Picture(bgr, xyxy, self.labels[index], *colour_statistics(bgr))
 

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from o2exp_ros.classes import UNKNOWN, ClassInfo
+from o2exp_ros.classes import BACKGROUND, UNKNOWN, UNKNOWN_NAME, ClassInfo
 from o2exp_ros.frame import fit
 from o2exp_ros.model.network import Network
+from o2exp_ros.model.regions import appearance
 from o2exp_ros.model.trunk import to_input
 from o2exp_ros.model.weights import weight_arrays
 from o2exp_ros.modelfile import ModelFile
@@ -19,7 +20,8 @@ from o2exp_ros.training.exemplars import box_features, exemplar_arrays, herd
 from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps
 
 _CANDIDATES_PER_EXEMPLAR = 4
-_PROTOTYPE_IMAGES = 250  # of each class
+_PROTOTYPE_BATCHES = 300
+_STONE_IMAGES = 1000
 
 
 @torch.no_grad()
@@ -44,25 +46,36 @@ def _base_exemplars(network: Network, crops: Crops, label: int, count: int) -> l
 
 
 @torch.no_grad()
-def _prototype_arrays(network: Network, crops: Crops, classes: int) -> dict[str, np.ndarray]:
-    rng, parts = np.random.default_rng(crops.settings.train.seed), []
-    showing = [[n for n, labels in enumerate(crops.labels) if label in labels] for label in range(classes)]
-    chosen = sorted({n for images in showing for n in rng.permutation(images)[:_PROTOTYPE_IMAGES].tolist()})
-    for picture in map(crops.picture, tqdm(chosen, "Making prototypes")):
-        # From further off too: small animals look less like their class, and would be marked down.
-        for zoom in (1, 0.55):
-            bgr = fit(picture.bgr, round(max(picture.bgr.shape[:2]) * zoom))
-            maps = network.trunk(to_input(bgr, network.device))
-            parts.append((embed(maps, picture.xyxy * zoom), picture.labels))
+def _prototype_arrays(network: Network, crops: Crops) -> dict[str, np.ndarray]:
+    """From training crops, so that a class's prototype covers its close-ups and its hazy views too."""
+    parts, steps = [], range(min(_PROTOTYPE_BATCHES, crops.settings.train.steps))
+    for pixels, targets in tqdm(crops.batches(steps), "Making prototypes", len(steps)):
+        features = appearance(network.trunk(pixels.to(network.device)), targets.xyxy.to(network.device))
+        parts.append((features.cpu()[targets.is_object].numpy(), targets.labels[targets.is_object].numpy()))
     embeddings, labels = map(np.concatenate, zip(*parts, strict=True))
     space, arrays = Space.around(embeddings.mean(0), embeddings), dict[str, np.ndarray]()
-    for label in range(classes):
+    for label in np.unique(labels[labels >= 0]).tolist():
         arrays |= Prototype.of(embeddings[labels == label], space).arrays(label)
     return arrays
 
 
+@torch.no_grad()
+def _stone_arrays(network: Network, crops: Crops) -> dict[str, np.ndarray]:
+    """A prototype of the things that `outline` added, which are mostly stones."""
+    showing = [n for n, image in enumerate(crops.images) if UNKNOWN_NAME in image.names]
+    if not showing:
+        return {}
+    parts = []
+    for index in tqdm(showing[:: -(-len(showing) // _STONE_IMAGES)], "Looking at stones"):
+        picture = crops.picture(index)
+        embeddings = embed(network.trunk(to_input(picture.bgr, network.device)), picture.xyxy)
+        parts.append((embeddings, np.array(crops.images[index].names) == UNKNOWN_NAME))
+    embeddings, is_stone = map(np.concatenate, zip(*parts, strict=True))
+    return Prototype.of(embeddings[is_stone], Space.around(embeddings.mean(0), embeddings)).arrays(BACKGROUND)
+
+
 def base_model(network: Network, crops: Crops, known: Sequence[str]) -> ModelFile:
-    arrays = weight_arrays(network) | _prototype_arrays(network, crops, len(known))
+    arrays = weight_arrays(network) | _prototype_arrays(network, crops) | _stone_arrays(network, crops)
     for label in tqdm([*range(len(known)), UNKNOWN], "Herding exemplars"):
         if patches := _base_exemplars(network, crops, label, crops.settings.train.exemplars_per_class):
             arrays |= exemplar_arrays(label, patches)

@@ -20,11 +20,11 @@ from o2exp_ros.training.distillation import anchor_loss, ekd_loss, relation_loss
 from o2exp_ros.training.exemplars import box_features
 from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps, batched
 
-_ON_CLASSES, _ANYWHERE, _REPLAYED = 5, 2, 4  # patches in a step
+_ON_CLASSES, _ANYWHERE, _REPLAYED = 5, 2, 5  # patches in a step
 _LARGEST_GRADIENT = 3.0
 _SCORE_WEIGHT = 30.0
-_ANCHOR_WEIGHT = 30.0
-_DELTA_WEIGHT = 5.0
+_ANCHOR_WEIGHT = 120.0
+_DELTA_WEIGHT = 10.0
 _EKD_SCALE = 5.0  # from cosines to logits
 
 
