@@ -176,7 +176,7 @@ def test_a_camera_topic_simulated_time_rviz_and_killed_processes(watcher, tmp_pa
         watcher.until(
             lambda: watcher.of(Image) and watcher.of(Detection2DArray) and watcher.states(), lambda: show(299)
         )
-        assert (watcher.of(Image)[0].header, watcher.of(Image)[0].width) == (image.header, 640)
+        assert (watcher.of(Image)[0].header, watcher.of(Image)[0].width) == (image.header, 576)
         assert watcher.of(Detection2DArray)[0].header == image.header
         speakers = {f"/o2exp/{name}" for name in SECTIONS}
         watcher.until(

@@ -23,7 +23,9 @@ class Audience:
 
     def __init__(self, namespace: str) -> None:
         self.pictures: SimpleQueue[tuple[int, np.ndarray]] = SimpleQueue()  # stamp, annotated picture
-        self.sightings: SimpleQueue[tuple[int, np.ndarray, list[str]]] = SimpleQueue()  # stamp, xyxy, names
+        # Stamp, boxes in shares of the picture's width, and names.
+        self.sightings: SimpleQueue[tuple[int, np.ndarray, list[str]]] = SimpleQueue()
+        self._width = 0
         self.updates: SimpleQueue[msg.UpdateStatus] = SimpleQueue()
         self._classes: tuple[ClassInfo, ...] = ()
         self._context = rclpy.Context()
@@ -65,8 +67,11 @@ class Audience:
         self._classes = read_classes(message)
 
     def _on_picture(self, message: Image) -> None:
+        self._width = message.width
         self.pictures.put((nanoseconds(message.header.stamp), image_to_bgr(message)))
 
     def _on_detections(self, message: Detection2DArray) -> None:
         found, names = read_detections(message, self._classes), label_names(self._classes)
-        self.sightings.put((nanoseconds(message.header.stamp), found.xyxy, [names[n] for n in found.labels]))
+        if self._width:
+            called = [names[label] for label in found.labels]
+            self.sightings.put((nanoseconds(message.header.stamp), found.xyxy / self._width, called))

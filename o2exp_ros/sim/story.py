@@ -40,7 +40,8 @@ class Story:
             while not self._is_over(time.monotonic() - began, self.updates - earlier_updates):
                 view = self._seabed.view(time.monotonic() - start)
                 whole = view.visible > 0.95
-                self._shown.append((time.time_ns(), number, view.xyxy[whole], np.array(view.kinds)[whole]))
+                truth = view.xyxy[whole] / view.bgr.shape[1]
+                self._shown.append((time.time_ns(), number, truth, np.array(view.kinds)[whole]))
                 yield view.bgr
 
     def _is_over(self, seconds: float, updates: int) -> bool:
@@ -49,7 +50,7 @@ class Story:
         return updates >= _PATIENCE or self.discovered >= _WAITS_FOR[self.scenario]
 
     def note(self, stamp_ns: int, xyxy: np.ndarray, names: list[str]) -> None:
-        """Compare a frame's detections with the truth of the picture sent nearest its stamp."""
+        """Compare detections, in shares of the width, with the truth of the picture sent nearest then."""
         _, scenario, truth, kinds = min(self._shown, key=lambda shown: abs(shown[0] - stamp_ns))
         for kind, iou in zip(kinds.tolist(), box_iou(truth, xyxy), strict=True):
             self._called[scenario][kind][names[iou.argmax()] if (iou > 0.4).any() else MISSED] += 1
