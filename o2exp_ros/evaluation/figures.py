@@ -38,7 +38,7 @@ def _scatter(axes: Axes, points: np.ndarray, groups: np.ndarray, names: Mapping[
     shown = [(groups == n, colour, names[n]) for n, colour in zip(largest, _COLOURS, strict=False)]
     shown.append((~np.isin(groups, largest), "#bbbbbb", "others"))
     dots = {
-        f"{name} ({rows.sum()})": axes.scatter(*points[rows].T, s=9, c=c)
+        f"{name} ({rows.sum()})": axes.scatter(points[rows, 0], points[rows, 1], s=9, c=c)
         for rows, c, name in shown
         if rows.any()
     }
