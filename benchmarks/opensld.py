@@ -21,8 +21,9 @@ from o2exp_ros.model.regions import refine
 from o2exp_ros.model.trunk import Maps
 from o2exp_ros.modelfile import read_whole_model
 from o2exp_ros.process import prepare_process
-from o2exp_ros.runtime.decoding import detect_unknown, final_boxes, unexplained
+from o2exp_ros.runtime.decoding import final_boxes, unexplained, unknown_boxes
 from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.runtime.plain import unknown_candidates
 from o2exp_ros.settings import DetectSettings, Settings
 from o2exp_ros.sources.datasets import read_dataset
 from o2exp_ros.training.base import rate_factor
@@ -49,8 +50,9 @@ def detect_alone(
     output = opensld.describe(maps, fused, regions)
     sureness, labels = output.probabilities()[0, :, :-2].max(-1)
     scores = sureness * fused_confidence(objectness, output.iou)[0]
-    named = final_boxes(refine(regions, output.deltas)[0], scores, labels, size_hw, iou=0.45)
-    unknown = detect_unknown(opensld, maps, size_hw, detect, {})
+    columns = (column.cpu().numpy() for column in (refine(regions, output.deltas)[0], scores, labels))
+    named = final_boxes(Detections.untracked(*columns), size_hw, iou=0.45)
+    unknown = unknown_boxes(unknown_candidates(opensld, maps, detect), size_hw, {})
     return Detections.joined([named, unexplained(unknown, named[named.scores >= detect.class_score])])
 
 
@@ -58,13 +60,15 @@ def trained(engine: Engine, crops: Crops, variants: dict[str, Settings], steps: 
     heads, optimisers = {}, {}
     for name, settings in variants.items():
         torch.manual_seed(settings.train.seed)
-        head = OpenSLD(channels=engine.network.trunk.channels, settings=settings.model, classes=len(KNOWN))
-        heads[name] = head.to(engine.network.device, memory_format=torch.channels_last)
+        head = OpenSLD(
+            channels=engine.backend.network.trunk.channels, settings=settings.model, classes=len(KNOWN)
+        )
+        heads[name] = head.to(engine.backend.network.device, memory_format=torch.channels_last)
         optimisers[name] = torch.optim.AdamW(head.parameters(), weight_decay=0.02, fused=True)
     for step in range(steps):
-        pixels, targets = (part.to(engine.network.device) for part in crops.batch(step))
+        pixels, targets = (part.to(engine.backend.network.device) for part in crops.batch(step))
         with torch.no_grad():
-            maps = engine.network.trunk(pixels)
+            maps = engine.backend.network.trunk(pixels)
         for name, settings in variants.items():
             torch.manual_seed(step)
             optimisers[name].param_groups[0]["lr"] = settings.train.learning_rate * rate_factor(step, steps)
@@ -85,13 +89,13 @@ def main() -> None:
     args = parser.parse_intermixed_args()
     prepare_process()
     settings = overridden(Settings(), {"train.steps": args.steps, "train.seed": args.seed})
-    engine = Engine(read_whole_model(args.model), settings.detect)
+    engine = Engine(read_whole_model(args.model), replace(settings.detect, engine="torch"))
     variants = {name: overridden(settings, VARIANTS[name]) for name in args.variants}
     heads = trained(engine, Crops(read_dataset(args.outlined), KNOWN, settings), variants, args.steps)
 
     runs = {name: (head, settings.detect) for name, head in heads.items()}
     for name, share in {"classification": 0.0, "centerness": 1.0, "both cues": 0.5}.items():
-        runs[name] = engine.network.opensld, replace(settings.detect, centerness=share)
+        runs[name] = engine.backend.network.opensld, replace(settings.detect, centerness=share)
     results = {name: [] for name in runs}
     for site in SITES:
         pictures, truths = dive_frames(args.data / site, engine)

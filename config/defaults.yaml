@@ -3,6 +3,8 @@
 
 # Detection.
 detect:
+  # auto takes cuda where there is a GPU, else openvino (int8); torch is the slow reference
+  engine: auto
   # Regions that each detector looks at in a frame [1, 2000]
   proposals: 100
   # Share of centerness in OpenSLD's objectness; 0.5 is eq. 1 [0, 1]

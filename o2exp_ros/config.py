@@ -41,6 +41,8 @@ def _checked(name: str, value: Any) -> Any:
         raise InputError(f"{name} must be {_KINDS[kind]}, not {shown}")
     if low is not None and not low <= value <= high:
         raise InputError(f"{name} must be from {low} to {high}, not {value}")
+    if (choices := FIELDS[name].metadata["choices"]) and value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     return value
 
 

@@ -24,5 +24,7 @@ def fit(bgr: np.ndarray, long_side: int) -> np.ndarray:
     height, width = bgr.shape[:2]
     if max(height, width) == long_side:
         return bgr
-    method = cv2.INTER_AREA if max(height, width) > long_side else cv2.INTER_LINEAR
-    return cv2.resize(bgr, fitted_size_wh((width, height), long_side), interpolation=method)
+    # Halving is quick and removes the detail that would alias; OpenCV's general area filter is slow.
+    while max(bgr.shape[:2]) >= 2 * long_side and min(bgr.shape[:2]) > 1:
+        bgr = cv2.resize(bgr, (bgr.shape[1] // 2, bgr.shape[0] // 2))
+    return cv2.resize(bgr, fitted_size_wh((width, height), long_side))

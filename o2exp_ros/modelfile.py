@@ -16,6 +16,10 @@ from o2exp_ros.settings import ModelSettings
 
 FORMAT_VERSION = 1
 SHIPPED_MODEL = Path(__file__).parent / "weights" / "base.safetensors"
+EXEMPLARS = "exemplars/"  # what their arrays' names begin with
+# The arrays of a calibrated model: the quantised trunk, and each detector's ranges.
+TRUNK_GRAPH, TRUNK_WEIGHTS = "int8/trunk_graph", "int8/trunk_weights"
+BSDET_RANGES, OPENSLD_RANGES = "int8/bsdet_ranges", "int8/opensld_ranges"
 _LARGEST_BYTES = 2**31
 
 
@@ -51,6 +55,11 @@ class ModelFile:
         if update.base_checksum != self.checksum:
             raise InputError("the model update was made from another base model")
         return replace(self, arrays=self.arrays | update.arrays, classes=update.classes)
+
+    def without_exemplars(self) -> "ModelFile":
+        """An update with only what detection needs. A whole model stays whole: updates name its checksum."""
+        kept = {name: array for name, array in self.arrays.items() if not name.startswith(EXEMPLARS)}
+        return replace(self, arrays=kept) if self.base_checksum else self
 
     @staticmethod
     def from_bytes(data: bytes, name: str) -> "ModelFile":

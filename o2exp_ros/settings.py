@@ -4,8 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 
-def setting(default: Any, about: str, low: float | None = None, high: float | None = None) -> Any:
-    return field(default=default, metadata={"about": about, "low": low, "high": high})
+def setting(
+    default: Any,
+    about: str,
+    low: float | None = None,
+    high: float | None = None,
+    choices: tuple[str, ...] = (),
+) -> Any:
+    return field(default=default, metadata={"about": about, "low": low, "high": high, "choices": choices})
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,11 @@ class TrainSettings:
 class DetectSettings:
     """Detection."""
 
+    engine: str = setting(
+        "auto",
+        "auto takes cuda where there is a GPU, else openvino (int8); torch is the slow reference",
+        choices=("auto", "cuda", "openvino", "torch"),
+    )
     proposals: int = setting(100, "Regions that each detector looks at in a frame", 1, 2000)
     centerness: float = setting(0.5, "Share of centerness in OpenSLD's objectness; 0.5 is eq. 1", 0, 1)
     class_score: float = setting(0.33, "Least score at which a class counts as recognised", 0, 1)

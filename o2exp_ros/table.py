@@ -1,7 +1,7 @@
 """A base for records kept as parallel arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,13 +12,11 @@ class Table:
     """Every field is an array whose first axis counts the rows."""
 
     def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
+        return len(next(iter(vars(self).values())))
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+        return type(self)(*(column[rows] for column in vars(self).values()))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls))
-        )
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))

@@ -47,7 +47,7 @@ def usual_names(model, kinds):
     """What a model mostly calls each kind, on ground that no test learns from."""
     engine, names, called = Engine(model, DetectSettings()), label_names(model.classes), defaultdict(Counter)
     for view in views(kinds, 10, seed=99, step_s=5):
-        found = engine.confident(engine.detect(engine.maps(view.bgr), view.bgr.shape[:2]))
+        found = engine.sightings(engine.maps(view.bgr), view.bgr.shape[:2])
         for kind, visible, iou in zip(view.kinds, view.visible, box_iou(view.xyxy, found.xyxy), strict=True):
             if visible > 0.95:
                 called[kind][names[found.labels[iou.argmax()]] if (iou > 0.5).any() else None] += 1

@@ -1,6 +1,7 @@
 """`o2exp detect`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,6 +42,8 @@ def detect(
     from o2exp_ros.runtime.engine import Engine
 
     engine = Engine(weights, settings.detect)
+    print(f"Detecting on {engine.backend.description}", file=sys.stderr)
+    find = engine.sightings if min_score is None else engine.detect
     names = label_names(weights.classes)
     categories = {label: number for number, label in enumerate(names, 1)}
     images: list[dict[str, Any]] = []
@@ -49,8 +52,8 @@ def detect(
         height, width = frame.bgr.shape[:2]
         images.append({"id": len(images) + 1, "file_name": frame.name, "width": width, "height": height})
         bgr = engine.fitted(frame.bgr)
-        found = engine.detect(engine.maps(bgr), bgr.shape[:2]).rescaled(bgr, frame.bgr)
-        found = engine.confident(found) if min_score is None else found[found.scores >= min_score]
+        found = find(engine.maps(bgr), bgr.shape[:2]).rescaled(bgr, frame.bgr)
+        found = found[found.scores >= (min_score or 0)]
         for (x0, y0, x1, y1), score, label in zip(
             found.xyxy.tolist(), found.scores.tolist(), found.labels, strict=True
         ):

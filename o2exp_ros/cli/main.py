@@ -7,7 +7,19 @@ import sys
 
 import typer
 
-from o2exp_ros.cli import classes, demo, detect, evaluate, explore, live, outline, teach, train
+from o2exp_ros.cli import (
+    bench,
+    calibrate,
+    classes,
+    demo,
+    detect,
+    evaluate,
+    explore,
+    live,
+    outline,
+    teach,
+    train,
+)
 from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
 from o2exp_ros.process import prepare_process
 
@@ -19,7 +31,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _DIVING = (demo.demo, live.live, explore.explore, detect.detect, teach.teach, classes.classes)
-for command in (*_DIVING, outline.outline, train.train, evaluate.evaluate):
+for command in (*_DIVING, outline.outline, train.train, calibrate.calibrate, evaluate.evaluate, bench.bench):
     app.command()(command)
 
 

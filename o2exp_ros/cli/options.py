@@ -53,3 +53,9 @@ def check_output(path: Path) -> None:
         raise InputError(f"{path}: is a folder; give a file name")
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise InputError(f"{path}: {path.parent} is not a writable folder")
+
+
+def check_new_output(path: Path) -> None:
+    check_output(path)
+    if path.exists():
+        raise InputError(f"{path}: exists; delete it or choose another --out")

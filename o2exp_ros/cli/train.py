@@ -8,13 +8,29 @@ from typing import Annotated
 from typer import Argument, Option
 
 from o2exp_ros.classes import UNKNOWN_NAME
-from o2exp_ros.cli.options import Config, Images, check_output, split_names
+from o2exp_ros.cli.calibrate import PICTURES
+from o2exp_ros.cli.options import Config, Images, check_new_output, split_names
 from o2exp_ros.config import overridden, read_settings
 from o2exp_ros.dataset import Dataset
 from o2exp_ros.errors import InputError
 from o2exp_ros.files import write_atomically
-from o2exp_ros.modelfile import read_whole_model
+from o2exp_ros.frame import fit
+from o2exp_ros.modelfile import ModelFile, read_whole_model
 from o2exp_ros.sources.datasets import read_dataset
+from o2exp_ros.sources.images import read_image
+
+
+def _calibrated(model: ModelFile, data: Dataset) -> ModelFile:
+    """Or the model as it is, if it does not suit int8."""
+    from o2exp_ros.runtime.int8.calibration import CalibrationError, calibrated
+
+    chosen = data.images[:: -(-len(data.images) // PICTURES)]
+    print(f"Calibrating for int8 on {len(chosen)} images", flush=True)
+    try:
+        return calibrated(model, [fit(read_image(image.path), model.settings.input_size) for image in chosen])
+    except CalibrationError as error:
+        print(f"The model stays in floating point, and will be slow on a CPU: {error}")
+        return model
 
 
 def train(
@@ -27,6 +43,7 @@ def train(
     start_from: Annotated[Path | None, Option(help="A model to go on training, with its own classes")] = None,
     backbone: Annotated[str | None, Option(help="A timm feature backbone")] = None,
     steps: Annotated[int | None, Option(help="Optimiser steps")] = None,
+    int8: Annotated[bool, Option(help="Calibrate the model, which makes it fast on a CPU")] = True,
     config: Config = None,
 ) -> None:
     """Train a base model. Run the same command again to resume after an interruption."""
@@ -54,9 +71,7 @@ def train(
         raise InputError(
             f"{dataset}: cannot learn {', '.join(missing)}; it has boxes of {', '.join(labelled)}"
         )
-    check_output(out)
-    if out.exists():
-        raise InputError(f"{out}: exists; delete it or choose another --out")
+    check_new_output(out)
 
     from o2exp_ros.training.base import train_base_model
 
@@ -65,6 +80,7 @@ def train(
         flush=True,
     )
     checkpoint = out.with_name(f"{out.name}.checkpoint")
-    write_atomically(out, train_base_model(data, names, settings, checkpoint, start).to_bytes())
+    model = train_base_model(data, names, settings, checkpoint, start)
+    write_atomically(out, (_calibrated(model, data) if int8 else model).to_bytes())
     checkpoint.unlink()
     print(f"Model: {out}")

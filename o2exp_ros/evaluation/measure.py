@@ -15,8 +15,11 @@ from o2exp_ros.exploration.discovery import kinds
 from o2exp_ros.exploration.sampling import make_keyframe
 from o2exp_ros.frame import Frame
 from o2exp_ros.model.dem import free_energies
+from o2exp_ros.model.opensld import OpenSLD
 from o2exp_ros.model.trunk import Maps
+from o2exp_ros.model.weights import load_opensld
 from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.runtime.plain import as_maps
 from o2exp_ros.samples import Samples
 from o2exp_ros.scoring import Truth
 from o2exp_ros.settings import ClusterSettings
@@ -37,8 +40,7 @@ class Measurement:
 
 
 @torch.no_grad()
-def _energies(engine: Engine, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
-    opensld = engine.network.opensld
+def _energies(opensld: OpenSLD, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
     logits = opensld.describe(maps, opensld.neck(maps), maps[0].new_tensor(xyxy)[None]).logits[0]
     return torch.stack(free_energies(logits), -1).cpu().numpy()
 
@@ -55,7 +57,7 @@ def measure(
         1 + sum(scored.get(name) in novel_ids for image in images for name in image.names) // _MOST_SAMPLES
     )
     rng, found, truths, energies, samples = np.random.default_rng(0), [], [], [np.zeros((0, 2))], []
-    showing = 0
+    showing, opensld = 0, load_opensld(engine.model, engine.backend.device)
     for image in tqdm(images, "Evaluating", unit="image", disable=None):
         original = read_image(image.path)
         bgr, labels = engine.fitted(original), np.array([scored.get(n, IGNORED) for n in image.names], int)
@@ -63,7 +65,7 @@ def measure(
         found.append(engine.detect(maps, bgr.shape[:2]).rescaled(bgr, original))
         truths.append(Truth(image.xyxy, labels))
         if len(boxes):
-            energies.append(_energies(engine, maps, boxes.xyxy))
+            energies.append(_energies(opensld, as_maps(maps), boxes.xyxy))
         if len(unknown := boxes[np.isin(labels, novel_ids)]):
             if showing % every == 0:
                 samples.append(

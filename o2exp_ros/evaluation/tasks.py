@@ -48,7 +48,7 @@ def evaluate_tasks(
         if task:
             shots = read_shots(labelled_for(lessons, task), current, settings.learn.frames)
             current = learn_shots(engine, base, current, shots, settings)[0]
-            engine.swap(current)
+            engine.swap(engine.prepare(current))
         known = known + task
         measured = measure(engine, images, known, [name for name in split.novel if name not in known])
         yield summarise(

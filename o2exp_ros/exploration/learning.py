@@ -9,9 +9,10 @@ import torch
 from o2exp_ros.classes import ClassInfo
 from o2exp_ros.exploration.lesson import Lesson
 from o2exp_ros.model.weights import load_bsdet, weight_arrays
-from o2exp_ros.modelfile import ModelFile
+from o2exp_ros.modelfile import BSDET_RANGES, ModelFile
 from o2exp_ros.runtime.engine import Engine
 from o2exp_ros.runtime.prototype import read_prototypes
+from o2exp_ros.runtime.ranges import input_ranges, spanning
 from o2exp_ros.samples import Samples
 from o2exp_ros.settings import Settings
 from o2exp_ros.training.exemplars import exemplar_arrays, herded_patches, read_exemplars
@@ -60,7 +61,9 @@ def learn(
     lesson = Lesson(engine, material.jpegs, material.samples, material.taught, settings.learn.copies, rng)
     rehearsed, held_out = read_exemplars(base.arrays | earlier)
     # The base classes are held to the base model, and not to the last update, so that losses do not add up.
-    teachers = [*([load_bsdet(base, engine.network)] if earlier else []), engine.network.bsdet]
+    teachers = [
+        load_bsdet(model, engine.backend.device) for model in ([base, current] if earlier else [base])
+    ]
     learner = Learner(
         teachers,
         [lesson.reconciled(e) for e in rehearsed],
@@ -80,6 +83,11 @@ def learn(
         before |= held_out_aps(teacher, held_out)
     retention = _retention(before, held_out_aps(learner.student, held_out), settings.learn.most_forgetting)
     arrays = weight_arrays(learner.student, "bsdet.")
+    if BSDET_RANGES in base.arrays:  # the base model's ranges stand for other water than this dive's
+        here = input_ranges(
+            learner.student.neck, learner.student.rpn, (f.maps for f in lesson.plain_frames())
+        )
+        arrays[BSDET_RANGES] = spanning(base.arrays[BSDET_RANGES], here)
     for label in (label for label in material.taught if label >= len(base.classes)):
         count = settings.learn.exemplars_per_class
         patches = herded_patches(learner.student, lesson.plain_frames(), label, count)

@@ -17,9 +17,10 @@ from o2exp_ros.detections import Detections, box_iou
 from o2exp_ros.exploration.appearance import dive_space
 from o2exp_ros.model.bsdet import BSDet
 from o2exp_ros.model.trunk import Maps
-from o2exp_ros.runtime.decoding import detect_classes, unexplained
+from o2exp_ros.runtime.decoding import unexplained
 from o2exp_ros.runtime.engine import Engine
-from o2exp_ros.runtime.prototype import Prototype, embed
+from o2exp_ros.runtime.plain import as_maps, detect_classes, embed
+from o2exp_ros.runtime.prototype import Prototype
 from o2exp_ros.samples import Samples
 from o2exp_ros.sources.images import decode_image
 from o2exp_ros.training.alteration import Alteration, altered
@@ -104,7 +105,7 @@ class Lesson:
         ]
         for page in islice(cycle(self._pages), copies):
             copy, alteration = altered(page.bgr, np.vstack([page.given.xyxy, page.sure.xyxy]), rng)
-            page.copies.append((engine.maps(copy), alteration))
+            page.copies.append((as_maps(engine.backend.one_off_maps(copy)), alteration))
 
     def _likeness(self, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
         """(N, taught)."""
@@ -112,8 +113,8 @@ class Lesson:
         return np.column_stack([prototype.likeness(embeddings) for prototype in self._prototypes])
 
     def _page(self, bgr: np.ndarray, samples: Samples) -> _Page:
-        maps, samples = self.engine.maps(bgr), samples[samples.labels >= 0]
-        found = self.engine.detect(maps, bgr.shape[:2])
+        features, samples = self.engine.maps(bgr), samples[samples.labels >= 0]
+        maps, found = as_maps(features), self.engine.detect(features, bgr.shape[:2])
         found = found[found.scores >= _DOUBT]
         likeness, named = self._likeness(maps, found.xyxy).max(1), found.labels >= 0
         contested = (likeness >= _SAME_KIND) & (found.scores < _SURE)

@@ -1,6 +1,6 @@
 """The frame path: detect, track, and now and then take samples."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from o2exp_ros.exploration.motion import difference, scene_motion, thumbnail
 from o2exp_ros.exploration.sampling import make_keyframe
 from o2exp_ros.exploration.tracking import Tracker
 from o2exp_ros.frame import Frame
-from o2exp_ros.model.trunk import Maps
+from o2exp_ros.runtime.backend import Features
 from o2exp_ros.runtime.engine import Engine
 from o2exp_ros.samples import Keyframe
 from o2exp_ros.settings import SampleSettings
@@ -18,36 +18,57 @@ from o2exp_ros.settings import SampleSettings
 _LEAST_CHANGE = 1.0  # grey levels; below this the picture is the last keyframe's again
 _FAMILIAR_ANIMALS = 4  # the least sure ones, which most resemble those that BSDet misses
 _EDGE = 2  # pixels
+_SHORTEST_FRAME_S = 0.01  # so that lost tracks end even while the clock stands still
+
+
+@dataclass(frozen=True)
+class Glance:
+    """A frame after the first step."""
+
+    frame: Frame  # at the detector's size
+    original: np.ndarray
+    maps: Features
+    small: np.ndarray
+    motion: np.ndarray | None  # since the last frame
+    seconds: float  # likewise
 
 
 class Observer:
+    """Frames go through `glance`, `observe` and `sample`. Another thread may glance at the next meanwhile."""
+
     def __init__(self, engine: Engine, settings: SampleSettings, *, first_track: int) -> None:
         self.engine = engine
         self._settings = settings
         self._tracker = Tracker(first_track=first_track)
         self._previous = self._sampled = np.zeros((0, 0), np.uint8)
-        self._sampled_ns = 0
+        self._previous_ns = self._sampled_ns = 0
         self._rng = np.random.default_rng(0)
 
-    def observe(self, frame: Frame) -> tuple[Detections, Keyframe | None]:
-        """The frame's confident detections, in its own pixels, and a keyframe if it gave samples."""
+    def glance(self, frame: Frame) -> Glance:
+        """The half of the work that no update changes."""
         bgr = self.engine.fitted(frame.bgr)
-        maps = self.engine.maps(bgr)
         small = thumbnail(bgr)
         motion = scene_motion(self._previous, small, max(bgr.shape[:2]))
-        self._previous = small
-        found = self._tracker.track(self.engine.confident(self.engine.detect(maps, bgr.shape[:2])), motion)
+        seconds = max((frame.stamp_ns - self._previous_ns) / 1e9, _SHORTEST_FRAME_S)
+        self._previous, self._previous_ns = small, frame.stamp_ns
+        return Glance(replace(frame, bgr=bgr), frame.bgr, self.engine.maps(bgr), small, motion, seconds)
 
+    def observe(self, glance: Glance) -> Detections:
+        """The confident detections, tracked, in the pixels of the detector's size."""
+        found = self.engine.sightings(glance.maps, glance.frame.bgr.shape[:2])
+        return self._tracker.track(found, glance.motion, glance.seconds)
+
+    def sample(self, glance: Glance, found: Detections) -> Keyframe | None:
+        """A keyframe, if one is due and the frame has samples. That takes another pass of the trunk."""
         # A clock that stands still or runs backwards is no reason to wait.
-        due = motion is None or not 0 < frame.stamp_ns - self._sampled_ns < self._settings.interval * 1e9
-        keyframe = None
-        if due and difference(self._sampled, small) >= _LEAST_CHANGE:
-            keyframe = self._keyframe(replace(frame, bgr=bgr), maps, found)
-        if keyframe is not None:
-            self._sampled, self._sampled_ns = small, frame.stamp_ns
-        return found.rescaled(bgr, frame.bgr), keyframe
+        recent = 0 < glance.frame.stamp_ns - self._sampled_ns < self._settings.interval * 1e9
+        if (recent and glance.motion is not None) or difference(self._sampled, glance.small) < _LEAST_CHANGE:
+            return None
+        if (keyframe := self._keyframe(glance.frame, glance.maps, found)) is not None:
+            self._sampled, self._sampled_ns = glance.small, glance.frame.stamp_ns
+        return keyframe
 
-    def _keyframe(self, frame: Frame, maps: Maps, found: Detections) -> Keyframe | None:
+    def _keyframe(self, frame: Frame, maps: Features, found: Detections) -> Keyframe | None:
         # An animal cut by the frame's edge would be learned, and clustered, as half an animal.
         size_wh = np.array(frame.bgr.shape[1::-1])
         whole = (found.xyxy[:, :2] > _EDGE).all(1) & (found.xyxy[:, 2:] < size_wh - _EDGE).all(1)

@@ -29,9 +29,10 @@ def explore(frames: Iterable[Frame], mission: MissionWriter, settings: Settings)
             due_ns = frame.stamp_ns + period_ns
             outcome = update()
             if outcome.state == "learned":
-                engine.swap(mission.model(mission.version()))
+                engine.swap(engine.prepare(mission.model(mission.version())))
             yield outcome
-        found, keyframe = observer.observe(frame)
+        found = observer.observe(glance := observer.glance(frame))
+        keyframe = observer.sample(glance, found)
         if mission.note_tracks(frame.stamp_ns, found, so_far.digest()) and keyframe is not None:
             mission.add_keyframe(keyframe)
     yield update()

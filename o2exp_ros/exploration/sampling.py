@@ -6,7 +6,7 @@ import numpy as np
 from o2exp_ros.classes import BACKGROUND
 from o2exp_ros.detections import Detections, box_area, box_intersection
 from o2exp_ros.frame import Frame
-from o2exp_ros.model.trunk import Maps
+from o2exp_ros.runtime.backend import Features
 from o2exp_ros.runtime.engine import Engine
 from o2exp_ros.samples import Keyframe, Samples
 
@@ -26,7 +26,7 @@ def seabed_boxes(
 def make_keyframe(
     engine: Engine,
     frame: Frame,
-    maps: Maps,
+    maps: Features,
     sampled: Detections,
     objects: np.ndarray,
     rng: np.random.Generator,

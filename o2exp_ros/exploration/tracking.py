@@ -9,14 +9,15 @@ from o2exp_ros.detections import NO_TRACK, Detections, box_iou
 from o2exp_ros.table import Table
 
 _LEAST_IOU = 0.25
-_PATIENCE_FRAMES = 15
+# A track ends once its object has been missed for both of these.
+_PATIENCE_FRAMES, _PATIENCE_S = 15, 2.0
 
 
 @dataclass(frozen=True)
 class _Tracks(Table):
     ids: np.ndarray
     xyxy: np.ndarray
-    missed: np.ndarray  # frames since last seen
+    missed: np.ndarray  # (N, 2): frames and seconds since last seen
 
 
 class Tracker:
@@ -24,10 +25,10 @@ class Tracker:
 
     def __init__(self, *, first_track: int) -> None:
         self._next = first_track
-        self._tracks = _Tracks(np.zeros(0, int), np.zeros((0, 4)), np.zeros(0, int))
+        self._tracks = _Tracks(np.zeros(0, int), np.zeros((0, 4)), np.zeros((0, 2)))
 
-    def track(self, detections: Detections, motion: np.ndarray | None) -> Detections:
-        """`motion` (2, 3) is the scene's since the last frame; None is a cut."""
+    def track(self, detections: Detections, motion: np.ndarray | None, seconds: float = 1) -> Detections:
+        """`motion` (2, 3) is the scene's in the `seconds` since the last frame; None is a cut."""
         known = self._tracks[:0]
         if motion is not None:
             ends = self._tracks.xyxy.reshape(-1, 2, 2)
@@ -44,7 +45,8 @@ class Tracker:
         ids[fresh] = self._next + np.arange(len(fresh))
         self._next += len(fresh)
 
-        waiting = known[~np.isin(known.ids, ids) & (known.missed < _PATIENCE_FRAMES)]
-        seen = _Tracks(ids, detections.xyxy, np.zeros(len(ids), int))
-        self._tracks = _Tracks.joined([seen, replace(waiting, missed=waiting.missed + 1)])
+        awaited = (known.missed[:, 0] < _PATIENCE_FRAMES) | (known.missed[:, 1] < _PATIENCE_S)
+        awaited[columns[close]] = False
+        waiting = replace(known, missed=known.missed + np.array([1, seconds]))[awaited]
+        self._tracks = _Tracks.joined([_Tracks(ids, detections.xyxy, np.zeros((len(ids), 2))), waiting])
         return replace(detections, tracks=ids)

@@ -44,7 +44,7 @@ def _recognised_share(engine: Engine, jpegs: Mapping[int, bytes], samples: Sampl
     hits = []
     for keyframe, jpeg in jpegs.items():
         bgr, shown = decode_image(jpeg, f"keyframe {keyframe}"), samples[samples.keyframes == keyframe]
-        found = engine.confident(engine.detect(engine.maps(bgr), bgr.shape[:2]))
+        found = engine.sightings(engine.maps(bgr), bgr.shape[:2])
         agreeing = (box_iou(shown.xyxy, found.xyxy) > 0.4) & (shown.labels[:, None] == found.labels)
         hits += [row.any() for row in agreeing]
     return sum(hits) / max(len(hits), 1)

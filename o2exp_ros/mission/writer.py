@@ -94,11 +94,20 @@ class MissionWriter(Mission):
 
     def note_tracks(self, stamp_ns: int, found: Detections, fingerprint: bytes | None = None) -> bool:
         """Whether the frame is new. One with a fingerprint is counted once, however often it comes."""
-        rows = zip(found.tracks.tolist(), found.labels.tolist(), strict=True)
         with self._db:
             if new := fingerprint is None or self._db.execute(_NOTE_FRAME, (fingerprint,)).rowcount > 0:
-                self._db.executemany(_NOTE_TRACK, [(track, stamp_ns, label) for track, label in rows])
+                self._vote(stamp_ns, found)
         return new
+
+    def note_frames(self, frames: Sequence[tuple[int, Detections]]) -> None:
+        """`note_tracks` for several stamped frames, with one wait for the disk."""
+        with self._db:
+            for stamp_ns, found in frames:
+                self._vote(stamp_ns, found)
+
+    def _vote(self, stamp_ns: int, found: Detections) -> None:
+        rows = zip(found.tracks.tolist(), found.labels.tolist(), strict=True)
+        self._db.executemany(_NOTE_TRACK, [(track, stamp_ns, label) for track, label in rows])
 
     def add_keyframe(self, keyframe: Keyframe) -> None:
         """Buffer its samples, unless the mission has seen this very picture before."""

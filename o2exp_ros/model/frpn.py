@@ -7,9 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from o2exp_ros.classes import IGNORED
+from o2exp_ros.model.geometry import LARGEST_LOG_DISTANCE, OFF_PEAK, STRIDES, anchor_points
 from o2exp_ros.model.neck import conv_block
 from o2exp_ros.model.targets import Targets, area
-from o2exp_ros.model.trunk import STRIDES, Maps
+from o2exp_ros.model.trunk import Maps
 
 _LEVEL_SIZES = ((0, 56), (36, 128), (90, 1e6))  # root of the area of the objects that each level answers for
 _CORE_CENTERNESS = 0.45  # anchors at least this central are foreground
@@ -49,17 +50,17 @@ class FRPN(nn.Module):
         self.heads = nn.ModuleList(nn.Sequential(conv_block(width, width, 3), p) for p in predictors)
 
     def forward(self, fused: Maps) -> Anchors:
-        raw = torch.cat([head(level).flatten(2) for head, level in zip(self.heads, fused, strict=True)], 2).mT
+        by_level = [head(level).flatten(2) for head, level in zip(self.heads, fused, strict=True)]
+        raw = torch.cat(by_level, 2).mT.float()  # boxes need more than half precision
         sizes_hw = [(level.shape[2], level.shape[3]) for level in fused]
-        cells = torch.cat([torch.cartesian_prod(torch.arange(h), torch.arange(w)) for h, w in sizes_hw])
-        levels = torch.repeat_interleave(torch.tensor([h * w for h, w in sizes_hw]))
-        stride = torch.tensor(STRIDES)[levels, None].to(raw.device)
+        xy, levels = (torch.from_numpy(part).to(raw.device) for part in anchor_points(sizes_hw))
+        stride = raw.new_tensor(STRIDES)[levels, None]
         return Anchors(
-            xy=(cells.flip(-1).to(raw.device) + 0.5) * stride,
-            levels=levels.to(raw.device),
+            xy=xy,
+            levels=levels,
             foreground_logit=raw[..., 0],
             centerness=raw[..., 1].sigmoid(),
-            ltrb=raw[..., 2:].clamp(max=5).exp() * 2 * stride,
+            ltrb=raw[..., 2:].clamp(max=LARGEST_LOG_DISTANCE).exp() * 2 * stride,
             sizes_hw=sizes_hw,
         )
 
@@ -72,7 +73,7 @@ def propose(anchors: Anchors, count: int, centerness_share: float = 0.5) -> tupl
     nearby = torch.cat(
         [functional.max_pool2d(s.unflatten(1, hw), 3, 1, 1).flatten(1) for s, hw in by_level], 1
     )
-    best = torch.where(scores == nearby, scores, 0.3 * scores).topk(min(count, scores.shape[1])).indices
+    best = torch.where(scores == nearby, scores, OFF_PEAK * scores).topk(min(count, scores.shape[1])).indices
     ltrb, xy = anchors.ltrb.gather(1, best[..., None].expand(-1, -1, 4)), anchors.xy[best]
     return torch.cat([xy - ltrb[..., :2], xy + ltrb[..., 2:]], -1), scores.gather(1, best)
 

@@ -6,14 +6,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from o2exp_ros.model.geometry import (
+    APPEARANCE_EPSILON,
+    CONTEXT,
+    DELTA_SCALE,
+    GRID,
+    LARGEST_LOG_GROWTH,
+    MIDDLE,
+    STRIDES,
+)
 from o2exp_ros.model.targets import Matches, Targets, masked_mean
-from o2exp_ros.model.trunk import STRIDES, Maps
+from o2exp_ros.model.trunk import Maps
 
 TRAINING_PROPOSALS = 28
 _JITTERED = 16
-_GRID = 5
-_CONTEXT = 1.3  # the pooled window, relative to the box
-_DELTA_SCALE = 0.2
 
 
 def centre_and_size(xyxy: Tensor) -> tuple[Tensor, Tensor]:
@@ -27,13 +33,15 @@ def corners(centre: Tensor, size: Tensor) -> Tensor:
 def encode(regions: Tensor, xyxy: Tensor) -> Tensor:
     """The deltas that `refine` turns from the regions into the boxes."""
     (centre, size), (true_centre, true_size) = centre_and_size(regions), centre_and_size(xyxy)
-    return torch.cat([(true_centre - centre) / size, (true_size / size).log()], -1) / _DELTA_SCALE
+    return torch.cat([(true_centre - centre) / size, (true_size / size).log()], -1) / DELTA_SCALE
 
 
 def refine(regions: Tensor, deltas: Tensor) -> Tensor:
     centre, size = centre_and_size(regions)
-    deltas = deltas * _DELTA_SCALE
-    return corners(centre + deltas[..., :2] * size, size * deltas[..., 2:].clamp(max=3).exp())
+    deltas = deltas * DELTA_SCALE
+    return corners(
+        centre + deltas[..., :2] * size, size * deltas[..., 2:].clamp(max=LARGEST_LOG_GROWTH).exp()
+    )
 
 
 def localisation_loss(regions: Tensor, deltas: Tensor, matches: Matches) -> Tensor:
@@ -57,7 +65,7 @@ def sample_grid(feature: Tensor, xyxy: Tensor, stride: int) -> Tensor:
     Written as a weighted look-up, whose backward pass on a CPU is far cheaper than torchvision's.
     """
     batch, channels, height, width = feature.shape
-    steps = (torch.arange(_GRID, device=xyxy.device) + 0.5) / _GRID
+    steps = (torch.arange(GRID, device=xyxy.device) + 0.5) / GRID
 
     def taps(low: Tensor, high: Tensor, cells: int) -> tuple[Tensor, Tensor]:
         at = (low[..., None] + (high - low)[..., None] * steps)[..., None] / stride - 0.5
@@ -75,7 +83,7 @@ def sample_grid(feature: Tensor, xyxy: Tensor, stride: int) -> Tensor:
     pooled = functional.embedding_bag(
         index.view(-1, 4), table, per_sample_weights=weights.view(-1, 4), mode="sum"
     )
-    return pooled.view(-1, _GRID**2, channels)
+    return pooled.view(-1, GRID**2, channels)
 
 
 def box_mean(feature: Tensor, xyxy: Tensor, stride: int) -> Tensor:
@@ -94,7 +102,7 @@ def box_mean(feature: Tensor, xyxy: Tensor, stride: int) -> Tensor:
 def appearance(maps: Maps, xyxy: Tensor) -> Tensor:
     """What the middle of each box looks like to the trunk: (B, R, all the maps' channels)."""
     centre, size = centre_and_size(xyxy)
-    middle = corners(centre, 0.7 * size)
+    middle = corners(centre, MIDDLE * size)
     return torch.cat([box_mean(m, middle, stride) for m, stride in zip(maps, STRIDES, strict=False)], -1)
 
 
@@ -107,14 +115,14 @@ class RegionEncoder(nn.Module):
 
     def __init__(self, *, channels: Sequence[int], neck_width: int, width: int) -> None:
         super().__init__()
-        self.layout = nn.Linear(neck_width * _GRID**2, width)
+        self.layout = nn.Linear(neck_width * GRID**2, width)
         self.appearance = nn.Sequential(
-            nn.BatchNorm1d(sum(channels), eps=1e-2), nn.Linear(sum(channels), width)
+            nn.BatchNorm1d(sum(channels), eps=APPEARANCE_EPSILON), nn.Linear(sum(channels), width)
         )
         self.mix = nn.Sequential(nn.LayerNorm(width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
 
     def forward(self, maps: Maps, fused: Maps, regions: Tensor) -> Tensor:
         centre, size = centre_and_size(regions)
-        grid = sample_grid(fused[0], corners(centre, size * _CONTEXT), STRIDES[0])
+        grid = sample_grid(fused[0], corners(centre, size * CONTEXT), STRIDES[0])
         summed = self.layout(grid.flatten(1)) + self.appearance(appearance(maps, regions).flatten(0, 1))
         return self.mix(summed).unflatten(0, regions.shape[:2])

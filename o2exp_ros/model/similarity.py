@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from o2exp_ros.model.geometry import ETA
 from o2exp_ros.model.targets import masked_mean
 
-ETA, BETA, GAMMA, DELTA = 3.0, 0.25, 2.0, 0.15
+BETA, GAMMA, DELTA = 0.25, 2.0, 0.15
 VECTOR_WIDTH = 128
 
 

@@ -2,7 +2,6 @@
 
 import inspect
 
-import cv2
 import numpy as np
 import timm
 import torch
@@ -10,32 +9,25 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from o2exp_ros.errors import InputError
+from o2exp_ros.model.geometry import SPREAD_FLOOR, STRIDES, padded_length
 
-STRIDES = (8, 16, 32)
-_SPREAD_FLOOR = 8.0  # grey levels: keeps empty water from being stretched into noise
 _PROBE_HW = (128, 192)
 
 # (B, C, H, W) at each of STRIDES. For a BSDet with a backbone of its own, the pixels follow.
 Maps = list[Tensor]
 
 
-def colour_statistics(bgr: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each channel's mean and spread. Dividing them out removes most of the water's cast and haze."""
-    mean, deviation = cv2.meanStdDev(bgr)
-    return mean.ravel().astype(np.float32), np.hypot(deviation.ravel(), _SPREAD_FLOOR).astype(np.float32)
-
-
-def padded_length(pixels: int) -> int:
-    return -(-pixels // STRIDES[-1]) * STRIDES[-1]
+def standardised(bgr: Tensor) -> Tensor:
+    """A frame (H, W, 3) of bytes as the trunk takes it: (1, 3, H, W) RGB, padded right and below."""
+    rgb, (height, width) = bgr.flip(-1).float(), bgr.shape[:2]
+    variance, mean = torch.var_mean(rgb, (0, 1), correction=0)
+    padding = (0, 0, 0, padded_length(width) - width, 0, padded_length(height) - height)
+    pixels = functional.pad((rgb - mean) / (variance + SPREAD_FLOOR**2).sqrt(), padding)
+    return pixels[None].permute(0, 3, 1, 2)
 
 
 def to_input(bgr: np.ndarray, device: torch.device) -> Tensor:
-    """A frame as the trunk takes it: (1, 3, H, W) standardised RGB, padded right and below."""
-    mean, spread = (torch.from_numpy(v).to(device) for v in colour_statistics(bgr))
-    height, width = bgr.shape[:2]
-    pixels = torch.zeros(1, padded_length(height), padded_length(width), 3, device=device)
-    pixels[0, :height, :width] = ((torch.tensor(bgr, device=device) - mean) / spread).flip(-1)
-    return pixels.permute(0, 3, 1, 2)
+    return standardised(torch.tensor(bgr, device=device))
 
 
 def _create_backbone(name: str, pretrained: bool) -> nn.Module:

@@ -1,6 +1,7 @@
 """What every node shares: parameters, diagnostics, quality of service, and its start and end."""
 
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -10,6 +11,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+import cv2
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rcl_interfaces.msg import ParameterDescriptor
@@ -23,8 +25,9 @@ from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
 from o2exp_ros.nodes.names import SECTIONS
 from o2exp_ros.settings import Settings
 
-# Reliable, because Fast DDS loses most best-effort images; one deep, so that old frames are dropped.
+# Reliable, because Fast DDS loses most best-effort images; shallow, so that old frames are dropped.
 NEWEST = QoSProfile(depth=1)
+RECENT = QoSProfile(depth=2)  # the frame after a key frame comes before that one has been taken
 QUEUED = QoSProfile(depth=30)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -95,20 +98,15 @@ class _RosLog(logging.Handler):
         self._node.get_logger().warning(record.getMessage())
 
 
-def share_cores() -> None:
-    """Give torch half the cores: the detector and the trainer run side by side."""
-    import torch
-
-    torch.set_num_threads(max(1, len(os.sched_getaffinity(0)) // 2))
-
-
 def run_node(create: Callable[[], GraphNode]) -> None:
+    cv2.setNumThreads(1)  # on pictures this small, its threads cost more than they save
     rclpy.init()
     status, node = 0, None
     try:
         with contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
             node = create()
             logging.getLogger("o2exp_ros").addHandler(_RosLog(node))
+            gc.freeze()  # or each full collection would go through all that was imported, and cost frames
             rclpy.spin(node)
     except InputError as error:
         print(f"o2exp: {error}", file=sys.stderr)

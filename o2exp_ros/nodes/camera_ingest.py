@@ -11,8 +11,8 @@ from std_msgs.msg import Header
 
 from o2exp_ros.errors import InputError
 from o2exp_ros.frame import fit
-from o2exp_ros.nodes.base import NEWEST, OK, WARN, GraphNode, run_node
-from o2exp_ros.nodes.messages import image_message, nanoseconds
+from o2exp_ros.nodes.base import NEWEST, OK, RECENT, WARN, GraphNode, run_node
+from o2exp_ros.nodes.messages import image_message, nanoseconds, stamp_of
 from o2exp_ros.nodes.names import DEFAULT_SOURCE, TOPIC_PREFIX, is_stream
 from o2exp_ros.settings import ModelSettings
 from o2exp_ros.sources.recording import Recording, open_recording
@@ -37,8 +37,8 @@ class CameraIngest(GraphNode):
         self._frame_id = self.parameter("frame_id", "camera", "Frame of images that come without one")
         fps = self.parameter("fps", 1.0, "Rate at which a folder of images is played")
         topic = self.parameter("topic", "", "The image topic to play from a bag that has several")
-        self._images = self.create_publisher(Image, "image_raw", NEWEST)
-        self._infos = self.create_publisher(CameraInfo, "camera_info", NEWEST)
+        self._images = self.create_publisher(Image, "image_raw", RECENT)
+        self._infos = self.create_publisher(CameraInfo, "camera_info", RECENT)
         self._last_frame = time.monotonic()
         self._camera = None
 
@@ -70,8 +70,10 @@ class CameraIngest(GraphNode):
             self.report(WARN, f"no video from {self._source.rpartition('@')[2]}{hint}")
 
     def _receive(self) -> None:
-        for frame in stream_frames(self._source, self.stopping):
-            self._publish(frame.bgr)
+        for frame in stream_frames(self._source, self.stopping, self._size):
+            age_ns = time.time_ns() - frame.stamp_ns
+            arrival = stamp_of(max(0, self.get_clock().now().nanoseconds - age_ns))
+            self._publish(frame.bgr, Header(stamp=arrival, frame_id=self._frame_id))
 
     def _play(self, recording: Recording) -> None:
         """At the recording's own rate, once the detector is ready for its first frame."""

@@ -8,6 +8,7 @@ import o2exp_ros.srv as srv
 from o2exp_ros.exploration.discovery import label_samples
 from o2exp_ros.nodes.base import GraphNode, run_node
 from o2exp_ros.nodes.messages import read_samples
+from o2exp_ros.process import release_memory
 
 
 class DetClust(GraphNode):
@@ -24,6 +25,7 @@ class DetClust(GraphNode):
             ).tolist()
         except (ValueError, IndexError) as error:
             response.error = f"malformed samples: {error}"
+        release_memory()
         return response
 
 

@@ -1,30 +1,40 @@
 """`detector`: BSDet and OpenSLD on `image_raw`, with new weights swapped in between two frames."""
 
+import gc
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
 from sensor_msgs.msg import Image
+from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
 import o2exp_ros.msg as msg
 from o2exp_ros.classes import label_names
 from o2exp_ros.errors import InputError
-from o2exp_ros.exploration.observer import Observer
+from o2exp_ros.exploration.observer import Glance, Observer
 from o2exp_ros.frame import Frame
-from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.nodes.base import LATCHED, NEWEST, OK, QUEUED, WARN, GraphNode, run_node, share_cores
+from o2exp_ros.nodes.base import LATCHED, OK, QUEUED, RECENT, WARN, GraphNode, run_node
 from o2exp_ros.nodes.messages import detections_message, keyframe_message, nanoseconds
 from o2exp_ros.nodes.remote import RemoteMission, ServiceError
-from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.process import release_memory, share_cores
+from o2exp_ros.runtime.engine import Engine, Prepared
 from o2exp_ros.sources.ros_image import image_to_bgr
+
+_USUAL_SIZE_WH = (1920, 1080)
+_SWITCH_S = 0.0005
 
 
 class Detector(GraphNode):
     def __init__(self) -> None:
         super().__init__("detector")
         share_cores()
+        sys.setswitchinterval(_SWITCH_S)  # the longest that loading a model holds up each step of a frame
         self._mission = RemoteMission(self)
         self._newest: int | None = None
-        self._fetched: SimpleQueue[tuple[int, ModelFile]] = SimpleQueue()
+        self._fetched: SimpleQueue[tuple[int, Prepared]] = SimpleQueue()
+        self._second_half = ThreadPoolExecutor(1)
+        self._last_frame = self._second_half.submit(lambda: None)
         self._keyframes = self.create_publisher(msg.Keyframe, "keyframes", QUEUED)
         self.create_subscription(msg.ClassList, "classes", self._on_classes, LATCHED)
         self.in_background(self._follow_models)
@@ -33,7 +43,7 @@ class Detector(GraphNode):
         self._newest = message.model_version
 
     def _follow_models(self) -> None:
-        """Fetch and check each new model off the frame path."""
+        """Fetch, check and compile each new model off the frame path."""
         held = None
         while not self.stopping.wait(0.05):
             if (version := self._newest) is None or version == held:
@@ -42,7 +52,8 @@ class Detector(GraphNode):
                 if held is None:
                     self._start(version)
                 else:
-                    self._fetched.put((version, self._mission.model(version)))
+                    update = self._mission.model(version, without_exemplars=True)
+                    self._fetched.put((version, self._observer.engine.prepare(update)))
                 held = version
             except (ServiceError, InputError) as error:
                 self.report(WARN, f"cannot load model {version}: {error}")
@@ -50,35 +61,44 @@ class Detector(GraphNode):
 
     def _start(self, version: int) -> None:
         model = self._mission.model(0)
-        engine = Engine(
-            model.updated(self._mission.model(version)) if version else model, self.settings.detect
-        )
+        if version:
+            model = model.updated(self._mission.model(version, without_exemplars=True))
+        engine = Engine(model, self.settings.detect)
+        engine.warm_up(_USUAL_SIZE_WH)
+        release_memory()
+        gc.freeze()
         self._observer = Observer(engine, self.settings.sample, first_track=self._mission.first_free_track)
         # `detections` appears only now, which tells `camera_ingest` that a recording may start.
         self._detections = self.create_publisher(Detection2DArray, "detections", QUEUED)
-        self.create_subscription(Image, "image_raw", self._on_image, NEWEST)
+        self.create_subscription(Image, "image_raw", self._on_image, RECENT)
         self._announce(version)
 
     def _announce(self, version: int) -> None:
         engine = self._observer.engine
         names = ", ".join(info.name for info in engine.classes)
-        self.report(OK, f"model {version} on {engine.network.device}: {names}")
+        self.report(OK, f"model {version} on {engine.backend.description}: {names}")
 
     def _on_image(self, image: Image) -> None:
+        """The two halves of the work overlap, so a slow frame borrows a core and loses no later one."""
         try:
-            while not self._fetched.empty():
-                version, update = self._fetched.get()
-                self._observer.engine.swap(update)
-                self._announce(version)
             frame = Frame(image_to_bgr(image), nanoseconds(image.header.stamp), "image_raw")
         except InputError as error:
             self.report(WARN, str(error))
             return
-        found, keyframe = self._observer.observe(frame)
-        self._detections.publish(
-            detections_message(found, label_names(self._observer.engine.classes), image.header)
-        )
-        if keyframe is not None:
+        glance = self._observer.glance(frame)
+        self._last_frame.result()
+        self._last_frame = self._second_half.submit(self._detect, glance, image.header)
+
+    def _detect(self, glance: Glance, header: Header) -> None:
+        engine = self._observer.engine
+        while not self._fetched.empty():
+            version, prepared = self._fetched.get()
+            engine.swap(prepared)
+            self._announce(version)
+        found = self._observer.observe(glance)
+        shown = found.rescaled(glance.frame.bgr, glance.original)
+        self._detections.publish(detections_message(shown, label_names(engine.classes), header))
+        if (keyframe := self._observer.sample(glance, found)) is not None:
             self._keyframes.publish(keyframe_message(keyframe))
 
 

@@ -5,14 +5,16 @@ import threading
 from typing import Any
 
 import numpy as np
+import torch
 from std_srvs.srv import Trigger
 
 import o2exp_ros.msg as msg
 import o2exp_ros.srv as srv
 from o2exp_ros.exploration.update import run_update
-from o2exp_ros.nodes.base import LATCHED, OK, WARN, GraphNode, run_node, share_cores
+from o2exp_ros.nodes.base import LATCHED, OK, WARN, GraphNode, run_node
 from o2exp_ros.nodes.messages import samples_message
 from o2exp_ros.nodes.remote import RemoteMission, Service
+from o2exp_ros.process import release_memory, share_cores, thread_count
 from o2exp_ros.samples import Samples
 
 
@@ -20,7 +22,8 @@ class IncrementalTrainer(GraphNode):
     def __init__(self) -> None:
         super().__init__("incremental_trainer")
         share_cores()
-        os.nice(5)  # detection, and the pilot's own software, come first
+        torch.set_num_threads(thread_count())
+        os.nice(10)  # detection, and the pilot's own software, come first
         self._mission = RemoteMission(self)
         self._detclust = Service(self, srv.Cluster, "cluster")
         self._busy = threading.Lock()
@@ -55,6 +58,7 @@ class IncrementalTrainer(GraphNode):
 
     def _update(self) -> None:
         outcome = run_update(self._mission, self._cluster, self.settings)
+        release_memory()
         self._publish(outcome.state, outcome.message, outcome.new_classes)
         self._busy.release()
 

@@ -46,8 +46,8 @@ class RemoteMission:
         self._commit_update = Service(node, srv.CommitUpdate, "commit_update")
         self.first_free_track = 0  # as of the last model fetched
 
-    def model(self, version: int) -> ModelFile:
-        answer = self._get_model(srv.GetModel.Request(version=version))
+    def model(self, version: int, *, without_exemplars: bool = False) -> ModelFile:
+        answer = self._get_model(srv.GetModel.Request(version=version, without_exemplars=without_exemplars))
         self.first_free_track = answer.first_free_track
         return ModelFile.from_bytes(answer.data.tobytes(), f"model {version}")
 

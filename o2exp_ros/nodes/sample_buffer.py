@@ -9,13 +9,16 @@ from vision_msgs.msg import Detection2DArray
 
 import o2exp_ros.msg as msg
 import o2exp_ros.srv as srv
+from o2exp_ros.detections import Detections
 from o2exp_ros.errors import InputError
 from o2exp_ros.mission.writer import MissionWriter, dated_folder
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.nodes import messages
 from o2exp_ros.nodes.base import ERROR, LATCHED, OK, QUEUED, GraphNode, run_node
+from o2exp_ros.process import release_memory
 
 _STORAGE_ERRORS = (OSError, sqlite3.OperationalError)
+_NOTING_S = 0.5  # a laptop's disk cannot commit every frame
 
 
 class SampleBuffer(GraphNode):
@@ -31,6 +34,8 @@ class SampleBuffer(GraphNode):
         self._storing = f"storing in {self._mission.folder.resolve()}"
         self.report(OK, self._storing)
 
+        self._unnoted: list[tuple[int, Detections]] = []
+        self.every(_NOTING_S, self._note_tracks)
         self.create_subscription(msg.Keyframe, "keyframes", self._on_keyframe, QUEUED)
         self.create_subscription(Detection2DArray, "detections", self._on_detections, QUEUED)
         self._serve(srv.GetModel, "get_model", self._get_model)
@@ -41,9 +46,11 @@ class SampleBuffer(GraphNode):
         self._published = None
         self._publish_classes()
         self.every(2.0, self._publish_classes)
+        self.every(10.0, release_memory)
 
     def _serve(self, kind: Any, name: str, fill: Callable[[Any, Any], None]) -> None:
         def answer(request: Any, response: Any) -> Any:
+            self._note_tracks()
             try:
                 fill(request, response)
             except (InputError, *_STORAGE_ERRORS) as error:
@@ -72,13 +79,24 @@ class SampleBuffer(GraphNode):
 
     def _on_detections(self, message: Detection2DArray) -> None:
         found = messages.read_detections(message, self._mission.classes)
+        self._unnoted.append((messages.nanoseconds(message.header.stamp), found))
+
+    def _note_tracks(self) -> None:
+        frames, self._unnoted = self._unnoted, []
         try:
-            self._mission.note_tracks(messages.nanoseconds(message.header.stamp), found)
+            self._mission.note_frames(frames)
         except _STORAGE_ERRORS as error:
             self.report(ERROR, f"storing has stopped: {error}")
 
+    def destroy_node(self) -> None:
+        self._note_tracks()
+        super().destroy_node()
+
     def _get_model(self, request: Any, response: Any) -> None:
-        messages.filled(response, self._mission.model(request.version).to_bytes())
+        model = self._mission.model(request.version)
+        messages.filled(
+            response, (model.without_exemplars() if request.without_exemplars else model).to_bytes()
+        )
         response.first_free_track = self._mission.first_free_track()
 
     def _get_snapshot(self, _: Any, response: Any) -> None:

@@ -52,7 +52,9 @@ class Supervisor:
             ],
             stdin=subprocess.DEVNULL,
             env={"RCUTILS_CONSOLE_OUTPUT_FORMAT": "[{name}] {message}"} | dict(os.environ),
-            start_new_session=True,  # Ctrl-C reaches this process alone, which then ends the others
+            # Ctrl-C reaches this process alone, which then ends the others. A session of their own would
+            # do that too, but Linux shares the CPU equally among sessions, whatever the trainer's priority.
+            process_group=0,
             preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),  # noqa: PLW1509
         )
 

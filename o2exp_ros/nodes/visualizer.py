@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from rclpy.subscription import Subscription
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
@@ -21,19 +22,20 @@ class Visualizer(GraphNode):
         super().__init__("visualizer")
         self._classes: tuple[ClassInfo, ...] = ()
         self._recent: deque[Image] = deque(maxlen=_RECENT_IMAGES)
-        self._images = None
+        self._inputs: list[Subscription] = []
         self._annotated = self.create_publisher(Image, "image_annotated", NEWEST)
         self.create_subscription(msg.ClassList, "classes", self._on_classes, LATCHED)
-        self.create_subscription(Detection2DArray, "detections", self._on_detections, QUEUED)
         self.every(0.25, self._follow_audience)
 
     def _follow_audience(self) -> None:
         watched = self._annotated.get_subscription_count() > 0
-        if watched and self._images is None:
-            self._images = self.create_subscription(Image, "image_raw", self._on_image, QUEUED)
-        elif not watched and self._images is not None:
-            self.destroy_subscription(self._images)
-            self._images = None
+        if watched and not self._inputs:
+            self._inputs = [
+                self.create_subscription(Image, "image_raw", self._on_image, QUEUED),
+                self.create_subscription(Detection2DArray, "detections", self._on_detections, QUEUED),
+            ]
+        while not watched and self._inputs:
+            self.destroy_subscription(self._inputs.pop())
             self._recent.clear()
 
     def _on_image(self, message: Image) -> None:

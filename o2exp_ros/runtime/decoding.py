@@ -1,87 +1,71 @@
-"""From the trunk's maps to each detector's final boxes."""
+"""From each detector's candidates to its final boxes."""
 
 from collections.abc import Mapping
+from typing import Any
 
+import cv2
 import numpy as np
-import torch
-from torch import Tensor
-from torchvision.ops import batched_nms, clip_boxes_to_image
 
 from o2exp_ros.classes import UNKNOWN
 from o2exp_ros.detections import Detections, box_area, box_intersection, box_iou
-from o2exp_ros.model.bsdet import BSDet
-from o2exp_ros.model.frpn import propose
-from o2exp_ros.model.opensld import OpenSLD
-from o2exp_ros.model.pls import fused_confidence
-from o2exp_ros.model.regions import refine
-from o2exp_ros.model.similarity import similarity
-from o2exp_ros.model.targets import area
-from o2exp_ros.model.trunk import Maps
-from o2exp_ros.runtime.prototype import Prototype, embed
-from o2exp_ros.settings import DetectSettings
+from o2exp_ros.runtime.backend import ClassCandidates, UnknownCandidates
+from o2exp_ros.runtime.prototype import Prototype
 
 _LEAST_SIDE = 3
 _LEAST_SCORE = 0.002
+_LEAST_PROBABILITY = 0.005
 _LEGIBLE_SIDE = 56  # pixels; smaller unknown objects are mostly gravel, and too coarse to sort into kinds
 
+Prototypes = Mapping[int, Prototype]
 
-def final_boxes(
-    xyxy: Tensor, scores: Tensor, labels: Tensor, size_hw: tuple[int, ...], iou: float
-) -> Detections:
+
+def distinct(xyxy: np.ndarray, scores: np.ndarray, iou: float) -> np.ndarray:
+    """The rows that non-maximum suppression keeps, best first."""
+    xywh: Any = np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])
+    return np.array(cv2.dnn.NMSBoxes(xywh, scores.tolist(), 0, iou), int)
+
+
+def final_boxes(found: Detections, size_hw: tuple[int, ...], iou: float) -> Detections:
     """Clipped to the frame, best first, with each label's duplicates removed."""
-    xyxy = clip_boxes_to_image(xyxy, size_hw)
-    kept = ((xyxy[:, 2:] - xyxy[:, :2]).amin(1) >= _LEAST_SIDE).nonzero()[:, 0]
-    kept = kept[batched_nms(xyxy[kept], scores[kept], labels[kept], iou)]
-    return Detections.untracked(*(column[kept].cpu().numpy() for column in (xyxy, scores, labels)))
+    xyxy = found.xyxy.clip(0, np.array(size_hw[::-1] * 2, np.float32))
+    found = Detections(xyxy, found.scores, found.labels, found.tracks)
+    found = found[(xyxy[:, 2:] - xyxy[:, :2]).min(1) >= _LEAST_SIDE]
+    return found[distinct(found.xyxy + found.labels[:, None] * max(size_hw), found.scores, iou)]
 
 
-def _agreements(maps: Maps, xyxy: Tensor, prototypes: Mapping[int, Prototype], classes: int) -> Tensor:
-    """(R, classes), and 1 for a class with no prototype."""
-    agreements = np.ones((len(xyxy), classes), np.float32)
-    if labels := [label for label in prototypes if label < classes]:
-        embeddings = embed(maps, xyxy.cpu().numpy())
-        agreements[:, labels] = np.column_stack([prototypes[label].agreement(embeddings) for label in labels])
-    return torch.from_numpy(agreements).to(xyxy.device)
+def _agreements(embeddings: np.ndarray, wanted: np.ndarray, prototypes: Prototypes) -> np.ndarray:
+    """(R, K), and 1 where it is not `wanted` or a class has no prototype."""
+    agreements = np.ones(wanted.shape, np.float32)
+    for label in prototypes.keys() & np.flatnonzero(wanted.any(0)).tolist():
+        agreements[wanted[:, label], label] = prototypes[label].agreement(embeddings[wanted[:, label]])
+    return agreements
 
 
-@torch.no_grad()
-def detect_classes(
-    bsdet: BSDet,
-    maps: Maps,
-    size_hw: tuple[int, ...],
-    proposals: int,
-    prototypes: Mapping[int, Prototype] | None = None,
+def class_boxes(
+    candidates: ClassCandidates, size_hw: tuple[int, ...], prototypes: Prototypes, least: float = 0
 ) -> Detections:
-    own, fused = bsdet.body(maps)
-    regions, objectness = propose(bsdet.rpn(fused), proposals)
-    output = bsdet.describe(own, fused, regions)
-    xyxy, by_class = refine(regions, output.deltas)[0], similarity(output.cosine[0])
-    scores = by_class * _agreements(maps, xyxy, prototypes or {}, by_class.shape[1]) * objectness.T
+    """Those that score `least` or more. A prototype only lowers a score, so it is not asked about others."""
+    least = max(least, _LEAST_SCORE)
+    scores = candidates.scores * _agreements(candidates.embeddings, candidates.scores >= least, prototypes)
     # A region keeps each name that may be right, so that one class's score never hides another's.
-    rows, labels = (scores >= _LEAST_SCORE).nonzero().T
-    return final_boxes(xyxy[rows], scores[rows, labels], labels, size_hw, iou=0.45)
+    rows, labels = (scores >= least).nonzero()
+    found = Detections.untracked(candidates.xyxy[rows], scores[rows, labels], labels)
+    return final_boxes(found, size_hw, iou=0.45)
 
 
-@torch.no_grad()
-def detect_unknown(
-    opensld: OpenSLD,
-    maps: Maps,
-    size_hw: tuple[int, ...],
-    settings: DetectSettings,
-    prototypes: Mapping[int, Prototype],
+def unknown_boxes(
+    candidates: UnknownCandidates, size_hw: tuple[int, ...], prototypes: Prototypes, least: float = 0
 ) -> Detections:
-    fused = opensld.neck(maps)
-    regions, objectness = propose(opensld.frpn(fused), settings.proposals, settings.centerness)
-    output = opensld.describe(maps, fused, regions)
-    xyxy = refine(regions, output.deltas)[0]
-    legibility = (area(xyxy).sqrt() / _LEGIBLE_SIDE).clamp(max=1)
+    """Those that score `least` or more."""
+    xyxy, known, unknown = candidates.xyxy, candidates.probabilities[:, :-2], candidates.probabilities[:, -2]
+    weight = candidates.confidence * np.minimum(np.sqrt(box_area(xyxy)) / _LEGIBLE_SIDE, 1)
+    possible = weight * (unknown + known.sum(1)) ** 0.25 >= least
     # What OpenSLD takes for a known class counts as unknown, as far as that class's prototype disagrees.
-    probabilities = output.probabilities()[0]
-    doubt = (1 - _agreements(maps, xyxy, prototypes, opensld.classes)).square()
-    unknown = probabilities[:, -2] + (probabilities[:, :-2] * doubt).sum(1)
-    scores = fused_confidence(objectness, output.iou)[0] * unknown**0.25 * legibility
-    labels = torch.full_like(scores, UNKNOWN, dtype=torch.int64)
-    return final_boxes(xyxy, scores, labels, size_hw, iou=0.35)
+    wanted = possible[:, None] & (known >= _LEAST_PROBABILITY)
+    doubt = (1 - _agreements(candidates.embeddings, wanted, prototypes)) ** 2
+    scores = weight * (unknown + (known * doubt).sum(1)) ** 0.25
+    found = Detections.untracked(xyxy, scores, np.full(len(xyxy), UNKNOWN))
+    return final_boxes(found[scores >= least], size_hw, iou=0.35)
 
 
 def unexplained(unknown: Detections, recognised: Detections) -> Detections:

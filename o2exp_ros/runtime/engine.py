@@ -1,58 +1,133 @@
-"""Both detectors over one pass of the trunk."""
+"""Both detectors over one pass of the trunk, on the best backend that this computer and the model allow."""
 
+import ctypes
+import logging
+from dataclasses import dataclass
+
+import cv2
 import numpy as np
-import torch
-from torchvision.ops import nms
 
+from o2exp_ros.classes import ClassInfo
 from o2exp_ros.detections import Detections
+from o2exp_ros.errors import InputError
 from o2exp_ros.frame import fit
-from o2exp_ros.model.network import best_device
-from o2exp_ros.model.trunk import Maps, to_input
-from o2exp_ros.model.weights import load_bsdet, load_network
-from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.runtime.decoding import detect_classes, detect_unknown, unexplained
-from o2exp_ros.runtime.prototype import embed, read_prototypes
+from o2exp_ros.modelfile import TRUNK_GRAPH, ModelFile
+from o2exp_ros.runtime.backend import Backend, ClassCandidates, ClassFinder, Features, UnknownCandidates
+from o2exp_ros.runtime.decoding import class_boxes, distinct, unexplained, unknown_boxes
+from o2exp_ros.runtime.prototype import Prototype, read_prototypes
 from o2exp_ros.settings import DetectSettings
+
+_log = logging.getLogger(__name__)
 
 _DISCOVERED_CLAIM = 0.65
 _SAME_OBJECT_IOU = 0.6
 
 
+def _has_gpu() -> bool:
+    """Importing torch takes seconds and 700 MB, so it is asked only where there is a driver."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    from o2exp_ros.model.network import best_device
+
+    return best_device().type == "cuda"
+
+
+def _backend(model: ModelFile, settings: DetectSettings) -> Backend:
+    """Each is imported when chosen: a GPU server may lack OpenVINO, and OpenVINO needs no torch."""
+    wanted = settings.engine
+    if wanted in ("auto", "cuda") and _has_gpu():
+        from o2exp_ros.runtime.cuda import CudaBackend
+
+        return CudaBackend(model, settings)
+    if wanted in ("auto", "openvino") and TRUNK_GRAPH in model.arrays:
+        from o2exp_ros.runtime.int8.backend import Int8Backend
+
+        return Int8Backend(model, settings)
+    if wanted == "cuda":
+        raise InputError("detect.engine is cuda, but there is no usable NVIDIA GPU")
+    if wanted == "openvino":
+        raise InputError("detect.engine is openvino, but the model is not calibrated; see `o2exp calibrate`")
+    if wanted == "auto":
+        _log.warning("this model is not calibrated for int8, so it runs slowly; see `o2exp calibrate`")
+    from o2exp_ros.runtime.plain import PlainBackend
+
+    return PlainBackend(model, settings)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """All that a hot swap exchanges."""
+
+    classes: tuple[ClassInfo, ...]
+    find: ClassFinder
+    prototypes: dict[int, Prototype]
+
+
 class Engine:
     def __init__(self, model: ModelFile, settings: DetectSettings) -> None:
-        self.settings = settings
-        self.network = load_network(model, best_device())
-        self.classes, self._prototypes = model.classes, read_prototypes(model)
+        self.model, self.settings, self.backend = model, settings, _backend(model, settings)
+        self.current = self.prepare(model)
 
-    def swap(self, update: ModelFile) -> None:
-        """Take the update's BSDet. Call it between two frames."""
-        self.network.bsdet = load_bsdet(update, self.network)
-        self.classes, self._prototypes = update.classes, self._prototypes | read_prototypes(update)
+    @property
+    def classes(self) -> tuple[ClassInfo, ...]:
+        return self.current.classes
+
+    def prepare(self, update: ModelFile) -> Prepared:
+        """The slow part of a swap. Another thread may be detecting meanwhile."""
+        prototypes = read_prototypes(self.model) | read_prototypes(update)
+        return Prepared(update.classes, self.backend.class_finder(update), prototypes)
+
+    def swap(self, prepared: Prepared) -> None:
+        """Call it between two frames."""
+        self.current = prepared
+
+    def warm_up(self, size_wh: tuple[int, int]) -> None:
+        """Compile for frames of this shape now, and not when the first one comes."""
+        bgr = self.fitted(np.zeros((*size_wh[::-1], 3), np.uint8))
+        maps = self.maps(bgr)
+        self.embed_two_ways(bgr, maps, self.detect(maps, bgr.shape[:2]).xyxy)
 
     def fitted(self, bgr: np.ndarray) -> np.ndarray:
-        return fit(bgr, self.network.settings.input_size)
+        return fit(bgr, self.model.settings.input_size)
 
-    @torch.no_grad()
-    def maps(self, bgr: np.ndarray) -> Maps:
-        return self.network.trunk(to_input(bgr, self.network.device))
+    def maps(self, bgr: np.ndarray) -> Features:
+        return self.backend.maps(bgr)
 
-    def detect(self, maps: Maps, size_hw: tuple[int, ...]) -> Detections:
-        """Every candidate, however weak. What BSDet recognises is not also unknown."""
-        named = detect_classes(self.network.bsdet, maps, size_hw, self.settings.proposals, self._prototypes)
-        unknown = detect_unknown(self.network.opensld, maps, size_hw, self.settings, self._prototypes)
-        return Detections.joined([named, unexplained(unknown, self.confident(named))])
+    def candidates(self, maps: Features) -> tuple[ClassCandidates, UnknownCandidates]:
+        return self.current.find(maps), self.backend.find_unknown(maps)
+
+    def detect(self, maps: Features, size_hw: tuple[int, ...]) -> Detections:
+        """Every candidate, however weak."""
+        return self.decoded(*self.candidates(maps), size_hw, weak=True)
+
+    def sightings(self, maps: Features, size_hw: tuple[int, ...]) -> Detections:
+        """The `confident` part of `detect`, without the work on the rest."""
+        return self.decoded(*self.candidates(maps), size_hw, weak=False)
+
+    def decoded(
+        self, classes: ClassCandidates, others: UnknownCandidates, size_hw: tuple[int, ...], *, weak: bool
+    ) -> Detections:
+        """What BSDet recognises is not also unknown."""
+        prototypes, settings = self.current.prototypes, self.settings
+        named = class_boxes(classes, size_hw, prototypes, 0 if weak else settings.class_score)
+        unknown = unknown_boxes(others, size_hw, prototypes, 0 if weak else settings.unknown_score)
+        found = Detections.joined([named, unexplained(unknown, self.confident(named))])
+        return found if weak else self.confident(found)
 
     def confident(self, found: Detections) -> Detections:
         """What is shown: one name for each object. A name that a person gave outranks a discovered one."""
         least = np.where(found.labels >= 0, self.settings.class_score, self.settings.unknown_score)
         found = found[found.scores >= least]
-        discovered = np.isin(found.labels, [info.id for info in self.classes if info.origin == "discovered"])
-        claims = found.scores * np.where(discovered, _DISCOVERED_CLAIM, 1)
-        kept = nms(torch.tensor(found.xyxy), torch.tensor(claims, dtype=torch.float32), _SAME_OBJECT_IOU)
-        return found[np.sort(kept.numpy())]
+        claims = [_DISCOVERED_CLAIM if info.origin == "discovered" else 1 for info in self.classes]
+        weights = np.where(found.labels >= 0, np.take(claims, found.labels, mode="clip"), 1)
+        return found[np.sort(distinct(found.xyxy, found.scores * weights, _SAME_OBJECT_IOU))]
 
-    def embed_two_ways(self, bgr: np.ndarray, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
+    def embed_two_ways(self, bgr: np.ndarray, maps: Features, xyxy: np.ndarray) -> np.ndarray:
         """`embed`, averaged with that of the turned picture, so that animals sort by kind and not by pose."""
-        width = bgr.shape[1]
+        width, embed = bgr.shape[1], self.backend.embed
         turned = np.column_stack([xyxy[:, 1], width - xyxy[:, 2], xyxy[:, 3], width - xyxy[:, 0]])
-        return (embed(maps, xyxy) + embed(self.maps(np.rot90(bgr).copy()), turned)) / 2
+        return (
+            embed(maps, xyxy) + embed(self.maps(cv2.rotate(bgr, cv2.ROTATE_90_COUNTERCLOCKWISE)), turned)
+        ) / 2

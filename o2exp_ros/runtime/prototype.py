@@ -8,11 +8,8 @@ import math
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-import torch
 
 from o2exp_ros.classes import BACKGROUND
-from o2exp_ros.model.regions import appearance
-from o2exp_ros.model.trunk import Maps
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.space import Space, cosine_kmeans
 
@@ -20,12 +17,6 @@ _PREFIX = "prototypes/"
 _BOXES_PER_CENTRE = 25
 _MOST_CENTRES = 64
 _TIGHTEST = 0.85  # a few views of one animal understate how its kind varies
-
-
-def embed(maps: Maps, xyxy: np.ndarray) -> np.ndarray:
-    """The (N, D) features on which boxes are compared."""
-    boxes = torch.tensor(xyxy, dtype=torch.float32, device=maps[0].device)
-    return appearance(maps, boxes[None])[0].cpu().numpy()
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """A video, an image, a folder of images or a rosbag2, as one series of frames."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
+
+import numpy as np
 
 from o2exp_ros.errors import InputError
 from o2exp_ros.frame import Frame
@@ -92,3 +94,17 @@ def _image_frames(files: list[Path], fps: float) -> Iterator[Frame]:
         return Frame(read_image(files[index]), round(index * 1e9 / fps), files[index].name)
 
     return readable_frames(range(len(files)), decode)
+
+
+def spread_frames(
+    frames: Iterable[Frame], count: int, keep: Callable[[np.ndarray], np.ndarray]
+) -> list[np.ndarray]:
+    """What `keep` makes of `count` pictures from all over a recording, whose length may be unknown."""
+    kept: list[np.ndarray] = []
+    step = 1
+    for number, frame in enumerate(frames):
+        if number % step == 0:
+            kept.append(keep(frame.bgr))
+        if len(kept) == 2 * count:
+            kept, step = kept[::2], 2 * step
+    return [kept[n] for n in np.linspace(0, len(kept) - 1, min(count, len(kept)), dtype=int)]

@@ -1,8 +1,10 @@
 """Live video: RTP/H.264 over UDP, or RTSP."""
 
 import errno
+import fcntl
 import logging
 import socket
+import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,9 +15,10 @@ from queue import Empty, Queue
 from urllib.parse import SplitResult, urlsplit
 
 import av
+from av.video.reformatter import VideoReformatter
 
 from o2exp_ros.errors import InputError
-from o2exp_ros.frame import Frame
+from o2exp_ros.frame import Frame, fitted_size_wh
 from o2exp_ros.sources.images import MAX_SIDE
 from o2exp_ros.sources.rtp import Depacketizer
 
@@ -27,6 +30,8 @@ _CONNECT_S = 5.0
 _RETRY_S = 0.5
 _JOIN_S = 1.5
 _RECEIVE_BUFFER_BYTES = 8 << 20  # a key frame arrives as one burst
+_SIOCGSTAMPNS = 0x8907  # asks Linux when the last packet read had arrived
+_LATE_NS = 500_000_000
 _UNDECODED_WARNING = 300  # pictures in a row; far more than lie between two key frames
 _DECODER_OPTIONS = {"max_pixels": str(MAX_SIDE * MAX_SIDE)}
 _RTSP_OPTIONS = {
@@ -39,7 +44,8 @@ _RTSP_OPTIONS = {
     **_DECODER_OPTIONS,
 }
 
-Pictures = Callable[[threading.Event], Iterator[av.VideoFrame]]
+Stamped = tuple[av.VideoFrame, int]
+Pictures = Callable[[threading.Event], Iterator[Stamped]]
 Arrival = tuple[av.VideoFrame, int, int]  # the picture, its stamp and its number
 
 
@@ -50,17 +56,18 @@ def check_stream_url(url: str) -> None:
         _listen(parts).close()
 
 
-def stream_frames(url: str, stop: threading.Event) -> Iterator[Frame]:
+def stream_frames(url: str, stop: threading.Event, long_side: int | None = None) -> Iterator[Frame]:
     """The stream's frames, stamped on arrival, until `stop` is set. Waits for the sender, and reconnects.
 
-    A thread keeps up with the stream, so a slow caller gets the newest frame and misses those between.
+    A thread keeps up with the stream, so a slow caller gets the two newest frames and misses the rest.
+    With `long_side`, frames are scaled before their colours are converted, which is several times faster.
     """
     parts = _parse(url)
     if parts.scheme == "udp":
         with _listen(parts) as receiver:
-            yield from _newest_frames(partial(_udp_pictures, receiver, url), stop)
+            yield from _newest_frames(partial(_udp_pictures, receiver, url), stop, long_side)
     else:
-        yield from _newest_frames(partial(_rtsp_pictures, parts), stop)
+        yield from _newest_frames(partial(_rtsp_pictures, parts), stop, long_side)
 
 
 def _parse(url: str) -> SplitResult:
@@ -102,22 +109,25 @@ def _listen(parts: SplitResult) -> socket.socket:
         raise InputError(f"{url}: {causes.get(error.errno or 0, error.strerror)}") from error
     receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
     receiver.settimeout(_POLL_S)
+    with suppress(FileNotFoundError):  # nothing has arrived, but the first question starts the stamping
+        fcntl.ioctl(receiver, _SIOCGSTAMPNS, bytes(16))
     return receiver
 
 
-def _newest_frames(pictures: Pictures, stop: threading.Event) -> Iterator[Frame]:
-    newest: Queue[Arrival | Exception] = Queue(maxsize=1)
-    done = threading.Event()
+def _newest_frames(pictures: Pictures, stop: threading.Event, long_side: int | None) -> Iterator[Frame]:
+    newest: Queue[Arrival | Exception] = Queue(maxsize=2)  # a key frame is slow, and the next follows at once
+    done, converter = threading.Event(), VideoReformatter()
 
     def offer(item: Arrival | Exception) -> None:
-        with suppress(Empty):
-            newest.get_nowait()
+        if newest.full():
+            with suppress(Empty):
+                newest.get_nowait()
         newest.put(item)
 
     def receive() -> None:
         try:
-            for number, picture in enumerate(pictures(done)):
-                offer((picture, time.time_ns(), number))
+            for number, (picture, stamp_ns) in enumerate(pictures(done)):
+                offer((picture, stamp_ns, number))
         except Exception as error:  # noqa: BLE001 (raised again in the caller's thread)
             offer(error)
 
@@ -132,24 +142,33 @@ def _newest_frames(pictures: Pictures, stop: threading.Event) -> Iterator[Frame]
             if isinstance(item, Exception):
                 raise item
             picture, stamp_ns, number = item
-            yield Frame(picture.to_ndarray(format="bgr24"), stamp_ns, f"stream_{number:06d}")
+            size_wh = picture.width, picture.height
+            size_wh = fitted_size_wh(size_wh, long_side or max(size_wh))
+            bgr = converter.reformat(picture, *size_wh, "bgr24", interpolation="AREA", threads=1).to_ndarray()
+            yield Frame(bgr, stamp_ns, f"stream_{number:06d}")
     finally:
         done.set()
         thread.join(_JOIN_S)
 
 
-def _udp_pictures(receiver: socket.socket, url: str, done: threading.Event) -> Iterator[av.VideoFrame]:
+def _udp_pictures(receiver: socket.socket, url: str, done: threading.Event) -> Iterator[Stamped]:
     while not done.is_set():
         # Each spell of sending gets a new decoder, so nothing held from the last one can come out late.
         decoder = av.CodecContext.create("h264", "r")
         decoder.options = dict(_DECODER_OPTIONS)
-        undecoded = 0
+        undecoded, skipping = 0, False
         for unit in _access_units(receiver, done):
+            seconds, nanoseconds = struct.unpack("ll", fcntl.ioctl(receiver, _SIOCGSTAMPNS, bytes(16)))
+            arrival_ns = seconds * 10**9 + nanoseconds
+            # A decoder that has fallen behind goes on from the next key frame that is not late.
+            late = time.time_ns() - arrival_ns > _LATE_NS
+            decoder.skip_frame = "NONKEY" if late or skipping else "DEFAULT"
             pictures = _decode(decoder, av.Packet(unit))
+            skipping = late or (skipping and not pictures)
             undecoded = 0 if pictures else undecoded + 1
             if undecoded == _UNDECODED_WARNING:
                 _log.warning("%s: video arrives but does not decode; the stream must be H.264", url)
-            yield from pictures
+            yield from ((picture, arrival_ns) for picture in pictures if not late)
 
 
 def _access_units(receiver: socket.socket, done: threading.Event) -> Iterator[bytes]:
@@ -164,13 +183,13 @@ def _access_units(receiver: socket.socket, done: threading.Event) -> Iterator[by
         yield from depacketizer.push(packet)
 
 
-def _rtsp_pictures(parts: SplitResult, done: threading.Event) -> Iterator[av.VideoFrame]:
+def _rtsp_pictures(parts: SplitResult, done: threading.Event) -> Iterator[Stamped]:
     url, reported = parts.geturl(), None
     while not done.is_set():
         try:
             for picture in _rtsp_session(url, done):
                 reported = None
-                yield picture
+                yield picture, time.time_ns()
         except av.FFmpegError as error:
             cause = "no answer" if isinstance(error, av.ExitError) else error.strerror
             if cause != reported:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from o2exp_ros.model.trunk import colour_statistics
+from o2exp_ros.model.geometry import colour_statistics
 from o2exp_ros.training.cutouts import paste_cutout
 from o2exp_ros.training.warping import warp
 

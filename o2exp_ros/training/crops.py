@@ -13,8 +13,8 @@ from torch import Tensor
 from o2exp_ros.classes import IGNORED, UNKNOWN
 from o2exp_ros.dataset import Dataset
 from o2exp_ros.frame import fit
+from o2exp_ros.model.geometry import colour_statistics, padded_length
 from o2exp_ros.model.targets import Targets
-from o2exp_ros.model.trunk import colour_statistics, padded_length
 from o2exp_ros.settings import Settings
 from o2exp_ros.sources.images import read_image
 from o2exp_ros.training.cutouts import paste_cutout

@@ -8,10 +8,10 @@ from torch.nn import functional
 
 from o2exp_ros.classes import BACKGROUND
 from o2exp_ros.model.bsdet import BSDet
-from o2exp_ros.model.trunk import STRIDES
+from o2exp_ros.model.geometry import STRIDES
+from o2exp_ros.modelfile import EXEMPLARS
 from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps, batched
 
-PREFIX = "exemplars/"
 _HELD_OUT_EVERY = 4
 
 
@@ -57,7 +57,7 @@ def exemplar_arrays(label: int, patches: Sequence[LabelledMaps]) -> dict[str, np
             f"low{stride}": low.numpy(),
             f"step{stride}": step.numpy(),
         }
-    return {f"{PREFIX}{label}/{name}": array for name, array in arrays.items()}
+    return {f"{EXEMPLARS}{label}/{name}": array for name, array in arrays.items()}
 
 
 def _patches(arrays: dict[str, np.ndarray], group: str) -> list[LabelledMaps]:

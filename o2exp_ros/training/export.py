@@ -13,7 +13,8 @@ from o2exp_ros.model.regions import appearance
 from o2exp_ros.model.trunk import to_input
 from o2exp_ros.model.weights import weight_arrays
 from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.runtime.prototype import Prototype, embed
+from o2exp_ros.runtime.plain import embed
+from o2exp_ros.runtime.prototype import Prototype
 from o2exp_ros.space import Space
 from o2exp_ros.training.crops import Crops
 from o2exp_ros.training.exemplars import box_features, exemplar_arrays, herd

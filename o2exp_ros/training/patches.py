@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from o2exp_ros.model.geometry import STRIDES
 from o2exp_ros.model.targets import Targets
-from o2exp_ros.model.trunk import STRIDES, Maps
+from o2exp_ros.model.trunk import Maps
 from o2exp_ros.training.crops import crop_boxes
 
 PATCH_SIZE = 192

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from o2exp_ros.model.bsdet import BSDet
-from o2exp_ros.runtime.decoding import detect_classes
+from o2exp_ros.runtime.plain import detect_classes
 from o2exp_ros.scoring import Truth, rank
 from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps, batched
 

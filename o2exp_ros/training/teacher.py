@@ -12,8 +12,8 @@ from transformers import Sam2Config, Sam2Model, logging
 from o2exp_ros.detections import box_intersection
 from o2exp_ros.errors import InputError
 from o2exp_ros.frame import fit
+from o2exp_ros.model.geometry import colour_statistics
 from o2exp_ros.model.network import best_device
-from o2exp_ros.model.trunk import colour_statistics
 
 _SIDE = 512  # half SAM's own, for a quarter of the time
 _GRID = 7

@@ -1,0 +1,39 @@
+"""`o2exp calibrate`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from o2exp_ros.cli.options import Config, Source, Topic, check_new_output
+from o2exp_ros.config import read_settings
+from o2exp_ros.errors import InputError
+from o2exp_ros.files import write_atomically
+from o2exp_ros.frame import fit
+from o2exp_ros.modelfile import read_whole_model
+from o2exp_ros.sources.recording import open_recording, spread_frames
+
+PICTURES = 64
+
+
+def calibrate(
+    source: Source,
+    model: Annotated[Path, Option(help="The base model")],
+    out: Annotated[Path, Option(help="The model file to write")],
+    config: Config = None,
+    topic: Topic = None,
+) -> None:
+    """Make a model fast on a CPU, from pictures like those it was trained on. `train` does this itself."""
+    read_settings(config)
+    recording, weights = open_recording(source, topic=topic), read_whole_model(model)
+    check_new_output(out)
+    pictures = spread_frames(recording, PICTURES, partial(fit, long_side=weights.settings.input_size))
+
+    from o2exp_ros.runtime.int8.calibration import CalibrationError, calibrated
+
+    try:
+        write_atomically(out, calibrated(weights, pictures).to_bytes())
+    except CalibrationError as error:
+        raise InputError(f"{model}: cannot run in int8: {error}") from error
+    print(f"Calibrated on {len(pictures)} pictures: {out}")

@@ -1,0 +1,66 @@
+"""The CUDA backend: half precision, and the trunk with its pre-processing as one CUDA graph.
+
+The trunk is hundreds of tiny kernels, whose launches cost more than their work, and it never changes.
+The detectors are launched as usual, so that a hot swap captures nothing.
+"""
+
+import threading
+from functools import lru_cache, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from o2exp_ros.model.network import Network
+from o2exp_ros.model.trunk import Maps, Trunk, standardised
+from o2exp_ros.modelfile import ModelFile
+from o2exp_ros.runtime.plain import PlainBackend
+from o2exp_ros.settings import DetectSettings
+
+_SHAPES_KEPT = 6
+_WARM_UP_PASSES = 3  # cuDNN chooses its kernels and allocates, which a capture does not allow
+
+
+@torch.no_grad()
+def half_maps(trunk: Trunk, bgr: Tensor) -> Maps:
+    """The maps of a frame (H, W, 3) of bytes, computed in half precision and returned in full."""
+    pixels = standardised(bgr)
+    with torch.autocast(bgr.device.type, torch.float16, cache_enabled=False):
+        return [level.float() for level in trunk(pixels)]
+
+
+class _CapturedTrunk:
+    def __init__(self, network: Network, shape: tuple[int, ...]) -> None:
+        self._bgr = torch.zeros(shape, dtype=torch.uint8, device=network.device)
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            for _ in range(_WARM_UP_PASSES):
+                half_maps(network.trunk, self._bgr)
+        torch.cuda.current_stream().wait_stream(side)
+        self._graph = torch.cuda.CUDAGraph()
+        # Other threads may be detecting, or loading an update.
+        with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
+            self._maps = half_maps(network.trunk, self._bgr)
+
+    def __call__(self, bgr: np.ndarray) -> Maps:
+        self._bgr.copy_(torch.tensor(bgr))
+        self._graph.replay()
+        return [level.clone() for level in self._maps]  # the next replay overwrites them
+
+
+class CudaBackend(PlainBackend):
+    device, half = "cuda", True
+
+    def __init__(self, model: ModelFile, settings: DetectSettings) -> None:
+        super().__init__(model, settings)
+        self.description = f"{torch.cuda.get_device_name()}, in half precision"
+        self._trunks = lru_cache(_SHAPES_KEPT)(partial(_CapturedTrunk, self.network))
+        self._in_use = threading.Lock()
+
+    def maps(self, bgr: np.ndarray) -> Maps:
+        with self._in_use:
+            return self._trunks(bgr.shape)(bgr)
+
+    def one_off_maps(self, bgr: np.ndarray) -> Maps:
+        return half_maps(self.network.trunk, torch.tensor(bgr, device=self.network.device))
