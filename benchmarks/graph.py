@@ -128,7 +128,11 @@ def report(log: Log) -> Iterator[str]:
     totals = np.array([sum(sizes.values()) for _, sizes in log.memory]) / 1e6
     for number, part in enumerate(np.split(totals, range(300, len(totals), 300))):
         low, usual, high = np.percentile(part, [0, 50, 100])
-        yield f"Minutes {5 * number}-{5 * number + 5}, resident MB: {low:.0f} to {high:.0f}, median {usual:.0f}"
+        yield f"From minute {5 * number}, resident MB: {low:.0f} to {high:.0f}, median {usual:.0f}"
+    for number, part in enumerate(
+        np.split(latency, np.searchsorted(arrived, np.arange(first + 300, last - 60, 300)))
+    ):
+        yield f"From minute {5 * number}, arrival to detections: median {np.median(part):.0f} ms"
     peaks = {name: max(sizes[name] for _, sizes in log.memory) for name in log.cpu}
     yield "Highest RSS, MB: " + ", ".join(f"{name} {size / 1e6:.0f}" for name, size in peaks.items())
 

@@ -7,7 +7,7 @@ import pytest
 from scenes import views, write_folder
 
 from o2exp_ros.mission.writer import MissionWriter
-from o2exp_ros.modelfile import SHIPPED_MODEL
+from o2exp_ros.modelfile import SHIPPED_MODEL, TRUNK_GRAPH, ModelFile
 from o2exp_ros.settings import SampleSettings
 from o2exp_ros.sim.labels import write_labelled
 
@@ -48,7 +48,19 @@ def test_the_other_commands(refused, bad):
     refused(bad, "train", bad, "--out", "model")
     refused(bad, "teach", bad, "--mission", "mission")
     refused(bad, "evaluate", bad, "--out", "figures")
+    refused(bad, "bench", bad)
+    refused(bad, "calibrate", bad, "--model", SHIPPED_MODEL, "--out", "model")
+    refused(bad, "calibrate", "good", "--model", bad, "--out", "model")
     refused(bad, "outline", bad, "--out", "out.json")
+
+
+@pytest.mark.parametrize("command", [["explore"], ["live", "--source"]])
+def test_an_engine_that_cannot_be_had_starts_no_mission(refused, tmp_path, command):
+    model = ModelFile.read(SHIPPED_MODEL)
+    del model.arrays[TRUNK_GRAPH]
+    (tmp_path / "float").write_bytes(model.to_bytes())
+    (tmp_path / "int8.yaml").write_text("detect: {engine: openvino}")
+    refused("not calibrated", *command, "good", "--mission", "m", "--model", "float", "--config", "int8.yaml")
 
 
 def test_labels_that_cannot_be_taught(refused, tmp_path):

@@ -38,6 +38,7 @@ def test_files_as_people_save_them(tmp_path, encoding):
         ("learn:\n  period: 1,5", "must be a number"),
         ("learn: {steps: true}", "must be a whole number"),
         ("learn: {period: 5}\nlearn: {steps: 9}", "line 2: learn is given twice"),
+        ("detect: {engine: gpu}", "must be one of auto, cuda"),
         ("learn: [", "not valid YAML"),
     ],
 )

@@ -1,5 +1,6 @@
 """The real graph, in real processes, watched and driven over ROS."""
 
+import ctypes
 import json
 import os
 import signal
@@ -99,6 +100,13 @@ def children(process):
     }
 
 
+def has_driver():
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
+
+
 def alive(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
@@ -140,6 +148,10 @@ def test_a_bag_is_learned_while_detection_goes_on_and_a_restart_carries_on(watch
 
         nodes = children(process)
         assert set(nodes) == set(SECTIONS)
+        with_torch = {
+            name for name, pid in nodes.items() if "libtorch" in Path(f"/proc/{pid}/maps").read_text()
+        }
+        assert with_torch == {"incremental_trainer"} | ({"detector"} if has_driver() else set())
         process.send_signal(signal.SIGINT)
         assert process.wait(HANG_S) == 0
         assert not any(map(alive, nodes.values()))

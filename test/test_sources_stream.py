@@ -4,6 +4,7 @@ import struct
 import threading
 import time
 from contextlib import contextmanager, suppress
+from itertools import chain
 from types import SimpleNamespace
 
 import av
@@ -40,7 +41,7 @@ def rtp_packets(shades):
 
 
 def shade_of(frame):
-    return round(frame.bgr[:16].mean() / 10) * 10
+    return round(frame.bgr[: len(frame.bgr) // 4].mean() / 10) * 10
 
 
 def udp_socket(port=0):
@@ -56,9 +57,11 @@ def port():
 
 
 @contextmanager
-def receiving(url):
+def receiving(url, long_side=None):
     frames, stop = queue.Queue(), threading.Event()
-    thread = threading.Thread(target=lambda: [frames.put(frame) for frame in stream_frames(url, stop)])
+    thread = threading.Thread(
+        target=lambda: [frames.put(frame) for frame in stream_frames(url, stop, long_side)]
+    )
     thread.start()
     try:
         yield frames
@@ -97,6 +100,30 @@ def test_udp_holds_nothing_back_survives_a_restart_and_never_answers(port, monke
         with pytest.raises(BlockingIOError):
             sender.recv(1)
     udp_socket(port).close()
+
+
+def test_frames_are_scaled_and_a_decoder_that_falls_behind_drops_its_backlog(port, monkeypatch):
+    stuck, freed, decode = threading.Event(), threading.Event(), stream._decode
+
+    def slow_decode(*arguments):
+        stuck.set()
+        assert freed.wait(PATIENCE_S)
+        return decode(*arguments)
+
+    with udp_socket() as sender, receiving(f"udp://127.0.0.1:{port}", 48) as frames:
+        assert send_until_seen(sender, port, 50, frames).bgr.shape == (32, 48, 3)
+        monkeypatch.setattr(stream, "_decode", slow_decode)
+        for packet in chain(*rtp_packets([50, 100, 100])):
+            sender.sendto(packet, ("127.0.0.1", port))
+        assert stuck.wait(PATIENCE_S)
+        time.sleep(0.6)
+        freed.set()
+        shades = []
+        while 200 not in shades:
+            for packet in rtp_packets([200])[0]:
+                sender.sendto(packet, ("127.0.0.1", port))
+            shades.append(shade_of(frames.get(timeout=PATIENCE_S)))
+        assert 100 not in shades
 
 
 def test_stop_ends_the_wait_for_a_sender(port):

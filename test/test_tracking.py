@@ -45,3 +45,11 @@ def test_each_simulated_animal_is_one_track():
         for animal, track in zip(view.ids[whole], tracked.tracks, strict=True):
             tracks[animal].add(track)
     assert len(set.union(*tracks.values())) == sum(map(len, tracks.values())) == len(tracks) > 10
+
+
+@given(st.integers(0, 120), st.sampled_from([1, 8, 32]))
+def test_a_lost_track_waits_for_fifteen_frames_and_for_two_seconds(missed, fps):
+    tracker, box = Tracker(first_track=1), found([0, 0, 9, 9])
+    for frame in (box, *[found([])] * missed):
+        tracker.track(frame, STILL, 1 / fps)
+    assert (tracker.track(box, STILL, 1 / fps).tracks[0] == 1) == (missed <= max(15, 2 * fps))

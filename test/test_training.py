@@ -15,7 +15,7 @@ from o2exp_ros.config import overridden
 from o2exp_ros.dataset import Dataset, LabelledImage
 from o2exp_ros.mission.folder import Mission
 from o2exp_ros.model.network import Network
-from o2exp_ros.modelfile import ModelFile
+from o2exp_ros.modelfile import SHIPPED_MODEL, TRUNK_GRAPH, ModelFile
 from o2exp_ros.settings import LearnSettings, ModelSettings, Settings
 from o2exp_ros.sim.labels import write_labelled
 from o2exp_ros.training.alteration import altered
@@ -38,7 +38,7 @@ seeds = st.integers(0, 10**6)
 def train(o2exp, tmp_path):
     (tmp_path / "tiny.yaml").write_text(TINY)
     return lambda dataset, out, *more: o2exp(
-        "train", dataset, "--out", out, "--config", tmp_path / "tiny.yaml", *more
+        "train", dataset, "--out", out, "--config", tmp_path / "tiny.yaml", "--no-int8", *more
     )
 
 
@@ -237,3 +237,17 @@ def test_a_model_is_adapted_on_two_data_sets_with_its_trunk_frozen(train, coco, 
         if not np.array_equal(array, second.arrays[name])
     }
     assert {"bsdet", "opensld"} <= changed and "trunk" not in changed
+
+
+def test_training_calibrates_anew_or_says_why_not(train, coco, tmp_path, monkeypatch):
+    three = write_labelled(tmp_path / "three", views(("echinus", "starfish", "scallop"), 2, seed=1))
+    three.write_text(three.read_text().replace("scallop", "fish"))
+    (tmp_path / "tiny.yaml").write_text(TINY + "train.trunk_learning_rate: 0")
+    assert train(three, tmp_path / "adapted", "--start-from", SHIPPED_MODEL, "--int8")[0] == 0
+    shipped, adapted = (ModelFile.read(path).arrays for path in (SHIPPED_MODEL, tmp_path / "adapted"))
+    assert not np.array_equal(shipped[TRUNK_GRAPH], adapted[TRUNK_GRAPH])
+
+    monkeypatch.setattr("o2exp_ros.runtime.int8.calibration._LARGEST_ERROR", 0)
+    status, output, _ = train(coco, tmp_path / "unsuited", "--int8")
+    assert status == 0 and "stays in floating point" in output and "changes the maps" in output
+    assert TRUNK_GRAPH not in ModelFile.read(tmp_path / "unsuited").arrays

@@ -1,7 +1,6 @@
 """`o2exp detect`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,7 +41,6 @@ def detect(
     from o2exp_ros.runtime.engine import Engine
 
     engine = Engine(weights, settings.detect)
-    print(f"Detecting on {engine.backend.description}", file=sys.stderr)
     find = engine.sightings if min_score is None else engine.detect
     names = label_names(weights.classes)
     categories = {label: number for number, label in enumerate(names, 1)}

@@ -4,7 +4,8 @@ from tqdm import tqdm
 
 from o2exp_ros.cli.classes import print_classes
 from o2exp_ros.cli.options import Config, Fps, Model, NewMission, Period, Source, Topic, dive_settings
-from o2exp_ros.mission.writer import MissionWriter, dated_folder
+from o2exp_ros.mission.writer import MissionWriter, dated_folder, starting_model
+from o2exp_ros.runtime.engine import check_engine
 from o2exp_ros.sources.recording import open_recording
 
 
@@ -21,6 +22,7 @@ def explore(
     settings = dive_settings(config, period)
     recording = open_recording(source, fps=fps, topic=topic)
     folder = mission or dated_folder()
+    check_engine(starting_model(folder, model), settings.detect)
     with MissionWriter(folder, model, settings.sample) as writer:
         from o2exp_ros.exploration import offline
 

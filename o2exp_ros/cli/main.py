@@ -38,6 +38,7 @@ for command in (*_DIVING, outline.outline, train.train, calibrate.calibrate, eva
 def main() -> None:
     prepare_process()
     logging.basicConfig(format="o2exp: %(message)s")
+    logging.getLogger("o2exp_ros.runtime").setLevel(logging.INFO)
     logging.getLogger("timm").setLevel(logging.ERROR)
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup

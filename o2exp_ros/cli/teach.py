@@ -9,6 +9,7 @@ from o2exp_ros.cli.classes import print_classes
 from o2exp_ros.cli.options import Config, Images, Model, NewMission
 from o2exp_ros.config import read_settings
 from o2exp_ros.mission.writer import MissionWriter, check_writable, dated_folder, starting_model
+from o2exp_ros.runtime.engine import check_engine
 from o2exp_ros.sources.datasets import read_dataset
 
 
@@ -22,6 +23,7 @@ def teach(
     """Learn classes from a few labelled frames, and keep them in a mission."""
     settings, folder = read_settings(config), mission or dated_folder()
     dataset, start = read_dataset(labels, images), starting_model(folder, model)
+    check_engine(start, settings.detect)
     check_writable(folder)
 
     from o2exp_ros.exploration import teaching

@@ -14,6 +14,7 @@ from o2exp_ros.config import flattened
 from o2exp_ros.errors import InputError
 from o2exp_ros.mission.writer import check_writable, starting_model
 from o2exp_ros.nodes.names import DEFAULT_NAMESPACE, SECTIONS, TOPIC_PREFIX, is_stream
+from o2exp_ros.runtime.engine import check_engine
 from o2exp_ros.settings import Settings
 from o2exp_ros.sources.recording import open_recording
 from o2exp_ros.sources.stream import check_stream_url
@@ -70,6 +71,7 @@ def node_parameters(dive: Dive) -> dict[str, dict[str, Any]]:
     """Each node's parameters. Bad input is an InputError here, before anything starts or is written."""
     _check_source(dive)
     model = starting_model(dive.mission, dive.model)
+    check_engine(model, dive.settings.detect)
     check_writable(dive.mission)
     _check_namespace(dive.absolute_namespace)
     values = flattened(dive.settings)

@@ -38,7 +38,7 @@ class Backend(Protocol):
         """The same, for a picture whose size will not come again and is not worth preparing for."""
 
     def class_finder(self, model: ModelFile) -> ClassFinder:
-        """The BSDet of a model or an update, ready to run. Another thread may be detecting meanwhile."""
+        """The model's BSDet, ready to run. Another thread may be detecting meanwhile."""
 
     def find_unknown(self, maps: Features) -> UnknownCandidates: ...
 

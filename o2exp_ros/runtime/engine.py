@@ -2,7 +2,8 @@
 
 import ctypes
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import cv2
 import numpy as np
@@ -34,26 +35,48 @@ def _has_gpu() -> bool:
     return best_device().type == "cuda"
 
 
-def _backend(model: ModelFile, settings: DetectSettings) -> Backend:
-    """Each is imported when chosen: a GPU server may lack OpenVINO, and OpenVINO needs no torch."""
+def chosen_engine(model: ModelFile, settings: DetectSettings) -> str:
+    """`detect.engine`, with `auto` decided."""
     wanted = settings.engine
     if wanted in ("auto", "cuda") and _has_gpu():
-        from o2exp_ros.runtime.cuda import CudaBackend
-
-        return CudaBackend(model, settings)
+        return "cuda"
     if wanted in ("auto", "openvino") and TRUNK_GRAPH in model.arrays:
-        from o2exp_ros.runtime.int8.backend import Int8Backend
-
-        return Int8Backend(model, settings)
+        return "openvino"
     if wanted == "cuda":
         raise InputError("detect.engine is cuda, but there is no usable NVIDIA GPU")
     if wanted == "openvino":
         raise InputError("detect.engine is openvino, but the model is not calibrated; see `o2exp calibrate`")
-    if wanted == "auto":
+    return "torch"
+
+
+def check_engine(model: ModelFile, settings: DetectSettings) -> None:
+    """Refuse an engine that cannot be had, before anything is started or written."""
+    if settings.engine != "auto":
+        chosen_engine(model, settings)
+
+
+def _backend(model: ModelFile, settings: DetectSettings) -> Backend:
+    """Each is imported when chosen: a GPU server may lack OpenVINO, and OpenVINO needs no torch."""
+    chosen = chosen_engine(model, settings)
+    if chosen == "cuda":
+        from o2exp_ros.runtime.cuda import CudaBackend
+
+        return CudaBackend(model, settings)
+    if chosen == "openvino":
+        from o2exp_ros.runtime.int8.backend import Int8Backend
+
+        return Int8Backend(model, settings)
+    if settings.engine == "auto":
         _log.warning("this model is not calibrated for int8, so it runs slowly; see `o2exp calibrate`")
     from o2exp_ros.runtime.plain import PlainBackend
 
     return PlainBackend(model, settings)
+
+
+@cache
+def _announce(description: str) -> None:
+    """Once, although each update makes an engine."""
+    _log.info("running on %s", description)
 
 
 @dataclass(frozen=True)
@@ -69,6 +92,7 @@ class Engine:
     def __init__(self, model: ModelFile, settings: DetectSettings) -> None:
         self.model, self.settings, self.backend = model, settings, _backend(model, settings)
         self.current = self.prepare(model)
+        _announce(self.backend.description)
 
     @property
     def classes(self) -> tuple[ClassInfo, ...]:
@@ -76,8 +100,8 @@ class Engine:
 
     def prepare(self, update: ModelFile) -> Prepared:
         """The slow part of a swap. Another thread may be detecting meanwhile."""
-        prototypes = read_prototypes(self.model) | read_prototypes(update)
-        return Prepared(update.classes, self.backend.class_finder(update), prototypes)
+        whole = replace(self.model, arrays=self.model.arrays | update.arrays, classes=update.classes)
+        return Prepared(whole.classes, self.backend.class_finder(whole), read_prototypes(whole))
 
     def swap(self, prepared: Prepared) -> None:
         """Call it between two frames."""

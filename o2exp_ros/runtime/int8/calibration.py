@@ -14,6 +14,7 @@ import nncf
 import numpy as np
 import openvino as ov
 import torch
+from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
 from o2exp_ros.model.trunk import Trunk, to_input
 from o2exp_ros.model.weights import load_network
@@ -23,9 +24,9 @@ from o2exp_ros.runtime.int8.graphs import stored_trunk, trunk_graph
 from o2exp_ros.runtime.ranges import input_ranges
 
 _CPU = torch.device("cpu")
-_FLOAT_CONVOLUTIONS = 3  # their few channels differ too much in range to share one step
+_FLOAT_CONVOLUTIONS = 5  # the first ones, which in int8 would cause more error than all the others
 _CHECKED_PICTURES = 4
-_LARGEST_ERROR = 0.35  # of a map's spread; 0.2 has cost 0.2 points of mAP, and 0.5 has cost 2.5
+_LARGEST_ERROR = 0.35  # of a map's spread; 0.27 costs under half a point of mAP, and 0.5 costs 2.5
 
 
 class CalibrationError(Exception):
@@ -62,8 +63,12 @@ def _quantised(trunk: Trunk, pictures: Sequence[np.ndarray]) -> ov.Model:
         subset_size=len(pictures),
         preset=nncf.QuantizationPreset.MIXED,
         ignored_scope=nncf.IgnoredScope(names=_first_layers(graph)),
-        # Weights of seven bits: without VNNI, a CPU's sums of eight-bit products saturate.
-        advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
+        model_type=nncf.ModelType.TRANSFORMER,  # NNCF's switch for SmoothQuant, which evens out the channels
+        advanced_parameters=nncf.AdvancedQuantizationParameters(
+            smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(convolution=0.5),
+            activations_range_estimator_params=RangeEstimatorParametersSet.HISTOGRAM,
+            overflow_fix=nncf.OverflowFix.ENABLE,  # seven-bit weights, which do not saturate without VNNI
+        ),
     )
     # What stays in floating point, mostly squeeze-and-excitation, is stored in bytes too.
     graph = nncf.compress_weights(graph, ignored_scope=nncf.IgnoredScope(names=_first_layers(graph)))
