@@ -20,13 +20,14 @@ import psutil
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from replay import FPS, encoded, replay
+from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from o2exp_ros import msg
 from o2exp_ros.classes import UNKNOWN
 from o2exp_ros.config import read_settings
 from o2exp_ros.mission.folder import DATABASE
-from o2exp_ros.nodes.base import QUEUED
+from o2exp_ros.nodes.base import NEWEST, QUEUED
 from o2exp_ros.nodes.graph import Dive
 from o2exp_ros.nodes.supervisor import Supervisor
 from o2exp_ros.sim.vehicle import free_port
@@ -34,7 +35,7 @@ from o2exp_ros.sources.recording import open_recording
 
 _FRAMES_PER_PICTURE = 6
 _SETTLING_S = 5.0  # the decoder waits for a key frame
-_SWAP_S = 3.0  # from the end of an update; the swap lies within
+_SWAP_S = 3.0  # from the announcement of a model; its fetching, compiling and swap lie within
 _MEMORY_EVERY_S = 1.0
 
 
@@ -45,6 +46,7 @@ class Log:
     sent: list[float] = field(default_factory=list)
     answered: list[tuple[float, float]] = field(default_factory=list)  # a frame's arrival, its detections'
     statuses: list[tuple[float, str, str, int]] = field(default_factory=list)  # state, words, samples waiting
+    announced: dict[int, float] = field(default_factory=dict)  # each model version
     memory: list[tuple[float, dict[str, int]]] = field(default_factory=list)  # resident bytes by node
     cpu: dict[str, float] = field(default_factory=dict)
 
@@ -57,10 +59,13 @@ def panned(recordings: list[Path]) -> Iterator[np.ndarray]:
             yield frame.bgr[step:-left, 2 * step : -2 * left]
 
 
-def listen(log: Log, dive: Dive) -> rclpy.node.Node:
+def listen(log: Log, dive: Dive, watched: bool) -> rclpy.node.Node:
     def on_detections(cdr: bytes) -> None:  # only the stamp is read, to spare the cores
         seconds, nanoseconds = struct.unpack_from("<iI", cdr, 4)
         log.answered.append((seconds + nanoseconds / 1e9, time.time()))
+
+    def on_classes(classes: msg.ClassList) -> None:
+        log.announced.setdefault(classes.model_version, time.time())
 
     def on_status(status: msg.UpdateStatus) -> None:
         waiting = 0
@@ -72,12 +77,15 @@ def listen(log: Log, dive: Dive) -> rclpy.node.Node:
     node = rclpy.create_node("benchmark", namespace=dive.absolute_namespace)
     node.create_subscription(Detection2DArray, "detections", on_detections, QUEUED, raw=True)
     node.create_subscription(msg.UpdateStatus, "update_status", on_status, QUEUED)
+    node.create_subscription(msg.ClassList, "classes", on_classes, QUEUED)
+    if watched:
+        node.create_subscription(Image, "image_annotated", lambda _: None, NEWEST, raw=True)
     return node
 
 
-def fly(units: list[bytes], port: int, dive: Dive, seconds: float) -> Log:
+def fly(units: list[bytes], port: int, dive: Dive, seconds: float, watched: bool) -> Log:
     log = Log()
-    node, executor = listen(log, dive), SingleThreadedExecutor()
+    node, executor = listen(log, dive, watched), SingleThreadedExecutor()
     executor.add_node(node)
     with Supervisor(dive) as graph:
         while not node.count_publishers("detections"):
@@ -89,6 +97,7 @@ def fly(units: list[bytes], port: int, dive: Dive, seconds: float) -> Log:
         while (now := time.time()) < start + seconds:
             while time.time() < now + _MEMORY_EVERY_S:
                 executor.spin_once(0.1)
+            assert all(process.poll() is None for process in graph.processes.values()), "a node has died"
             log.memory.append((time.time(), {name: p.memory_info().rss for name, p in nodes.items()}))
         log.cpu = {name: process.cpu_percent() for name, process in nodes.items()}
     return log
@@ -98,7 +107,11 @@ def report(log: Log) -> Iterator[str]:
     arrived, answered = np.array(log.answered).T
     sent, latency = np.array(log.sent), 1e3 * (answered - arrived)
     first, last = sent[0] + _SETTLING_S, log.memory[-1][0]
-    updates = [(a, b) for a, b in pairwise(log.statuses) if a[1] == msg.UpdateStatus.RUNNING]
+    updates = [
+        (a, b)
+        for a, b in pairwise([*log.statuses, (last, "", "unfinished", 0)])
+        if a[1] == msg.UpdateStatus.RUNNING
+    ]
 
     def within(times: np.ndarray, spans: list[tuple[float, float]]) -> np.ndarray:
         return sum(((times >= a) & (times < b) for a, b in spans), np.zeros(len(times))) > 0
@@ -118,12 +131,15 @@ def report(log: Log) -> Iterator[str]:
     for (began, *_, waiting), (ended, state, words, _) in updates:
         yield f"Update of {ended - began:.0f} s with {waiting} samples waiting: {words}"
         if state == msg.UpdateStatus.LEARNED:
-            gaps = 1e3 * np.diff(answered[within(answered, [(ended - 0.2, ended + _SWAP_S)])])
+            stored = max(when for when in log.announced.values() if when < ended + 1)
+            swap = [(stored - 0.1, stored - 0.1 + _SWAP_S)]
+            gaps = 1e3 * np.diff(answered[within(answered, swap)])
             yield f"  during it: {figures([(began, ended)])}"
-            yield f"  at the swap: {figures([(ended, ended + _SWAP_S)])}; longest gap {gaps.max():.0f} ms"
+            yield f"  at the swap: {figures(swap)}; longest gap {gaps.max():.0f} ms"
     gaps = 1e3 * np.diff(answered[answered > first])
-    usual = np.median([part.max() for part in np.array_split(gaps, len(gaps) // (_SWAP_S * FPS))])
-    yield f"The longest gap in {_SWAP_S:.0f} s is usually {usual:.0f} ms"
+    longest = [part.max() for part in np.array_split(gaps, len(gaps) // (_SWAP_S * FPS))]
+    usual, rare = np.percentile(longest, [50, 95])
+    yield f"The longest gap in any {_SWAP_S:.0f} s: median {usual:.0f} ms, p95 {rare:.0f} ms"
     yield "Per cent of a core: " + ", ".join(f"{name} {share:.0f}" for name, share in log.cpu.items())
     totals = np.array([sum(sizes.values()) for _, sizes in log.memory]) / 1e6
     for number, part in enumerate(np.split(totals, range(300, len(totals), 300))):
@@ -142,6 +158,7 @@ def main() -> None:
     parser.add_argument("recordings", type=Path, nargs="+")
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--cache", type=Path, help="keep the encoded stream in this .npz file")
+    parser.add_argument("--watched", action="store_true", help="subscribe to image_annotated, as RViz does")
     parser.add_argument("--config", type=Path)
     parser.add_argument("--mission", type=Path, help="keep the mission, or go on with one")
     args = parser.parse_args()
@@ -156,7 +173,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         port, mission = free_port(), args.mission or Path(work)
         dive = Dive(source=f"udp://127.0.0.1:{port}", mission=mission, settings=read_settings(args.config))
-        print(*report(fly(units, port, dive, 60 * args.minutes)), sep="\n", flush=True)
+        print(*report(fly(units, port, dive, 60 * args.minutes, args.watched)), sep="\n", flush=True)
     rclpy.shutdown()
 
 

@@ -12,6 +12,7 @@ import sqlite3
 import tempfile
 import time
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -26,6 +27,7 @@ from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.process import prepare_process
 from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.samples import Keyframe
 from o2exp_ros.settings import Settings
 from o2exp_ros.sources.recording import open_recording, spread_frames
 from o2exp_ros.space import unit
@@ -40,13 +42,16 @@ CASES = {
 }
 
 
-def record(recordings: list[Path], folder: Path) -> None:
+def record(recordings: list[Path], folder: Path) -> list[Keyframe]:
+    keyframes = []
     with MissionWriter(folder, None, SETTINGS.sample) as mission:
         observer = Observer(Engine(mission.newest_model(), SETTINGS.detect), SETTINGS.sample, first_track=1)
         for frame in (frame for path in recordings for frame in open_recording(path)):
             found = observer.observe(glance := observer.glance(frame))
             if (keyframe := observer.sample(glance, found)) is not None:
                 mission.add_keyframe(keyframe)
+                keyframes.append(keyframe)
+    return keyframes
 
 
 def with_more_classes(base: ModelFile, count: int, rng: np.random.Generator) -> ModelFile:
@@ -79,6 +84,17 @@ def enlarge(folder: Path, classes: int, samples: int, tracks: int) -> None:
         db.executemany("INSERT INTO tracks VALUES (?, 0, 0, 1)", ((10**6 + n,) for n in range(tracks)))
 
 
+def storing_share(folder: Path, keyframes: list[Keyframe]) -> float:
+    """Of a core, for what `sample_buffer` does in two seconds: four keyframes, and counting the tracks."""
+    with MissionWriter(shutil.copytree(folder, f"{folder} copy"), None, SETTINGS.sample) as mission:
+        start = time.process_time()
+        for number, keyframe in enumerate(keyframes):
+            mission.add_keyframe(replace(keyframe, jpeg=keyframe.jpeg + b"new"))
+            if number % 4 == 0:
+                mission.class_counts(mission.classes)
+        return (time.process_time() - start) / (len(keyframes) / 2)
+
+
 def update(folder: Path) -> str:
     from o2exp_ros.exploration.discovery import label_samples
     from o2exp_ros.exploration.update import run_update
@@ -98,16 +114,17 @@ def main() -> None:
     from o2exp_ros.evaluation.speed.timing import Entrant, Ours, interleaved
 
     with tempfile.TemporaryDirectory() as work:
-        record(recordings, Path(work) / "recorded")
+        keyframes = record(recordings, Path(work) / "recorded")
         entrants = {}
         for name, (classes, samples, tracks) in CASES.items():
             folder = shutil.copytree(Path(work) / "recorded", Path(work) / name)
             if classes:
                 enlarge(folder, classes, samples, tracks)
+            print(f"{name}: storing takes {storing_share(folder, keyframes[:40]):.1%} of a core", flush=True)
             with Mission(folder) as mission:
                 entrants[name] = Entrant(Ours(Engine(mission.newest_model(), SETTINGS.detect)), 10)
         frames = spread_frames(open_recording(recordings[0]), 40, lambda bgr: bgr)
-        for name, seconds in interleaved(entrants, frames, 10).items():
+        for name, (seconds, _) in interleaved(entrants, frames, 10).items():
             print(f"{name}: a frame takes {1e3 * np.median(seconds):.1f} ms", flush=True)
         for name in CASES:
             with multiprocessing.get_context("spawn").Pool(1, prepare_process) as fresh:

@@ -24,7 +24,7 @@ def prepare_process() -> None:
 
 def thread_count() -> int:
     """How many threads a network may use: OMP_NUM_THREADS, as for torch, or else one for each core."""
-    return int(os.environ.get("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)))
+    return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or len(os.sched_getaffinity(0)))
 
 
 def share_cores() -> None:

@@ -217,7 +217,8 @@ def offline(home, *arguments):
     """The output of a command in a process that has no opt-outs, and that ends if it touches the network."""
     script = """
 import os, sys
-sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo", "socket.sendto") and os._exit(9))
+sending = ("socket.connect", "socket.getaddrinfo", "socket.sendto")
+sys.addaudithook(lambda event, _: event in sending and os._exit(9))
 from o2exp_ros.cli.main import main
 main()"""
     dropped = ("OPENVINO_TELEMETRY_OPTOUT", "YOLO_OFFLINE", "CI", "XDG_CONFIG_HOME")

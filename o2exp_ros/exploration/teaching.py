@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from o2exp_ros.classes import FAMILIAR, UNKNOWN, ClassInfo, label_of, with_taught
@@ -12,7 +13,7 @@ from o2exp_ros.errors import InputError
 from o2exp_ros.exploration.learning import LearningError, Material, learn
 from o2exp_ros.exploration.lesson import richest_keyframes
 from o2exp_ros.exploration.sampling import make_keyframe
-from o2exp_ros.frame import Frame, fit
+from o2exp_ros.frame import Frame, fitted_size_wh
 from o2exp_ros.mission.folder import Mission
 from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.modelfile import ModelFile
@@ -36,6 +37,12 @@ class Shots:
         return {info.id: count for info in self.classes if (count := int((labels == info.id).sum()))}
 
 
+def _scaled(bgr: np.ndarray, long_side: int) -> np.ndarray:
+    """Not `fit`, which is tuned for speed: a mission knows a taught frame again by these very pixels."""
+    method = cv2.INTER_AREA if max(bgr.shape[:2]) > long_side else cv2.INTER_LINEAR
+    return cv2.resize(bgr, fitted_size_wh(bgr.shape[1::-1], long_side), interpolation=method)
+
+
 def read_shots(images: Sequence[LabelledImage], model: ModelFile, most_frames: int) -> Shots:
     """Of more than `most_frames` images, those with the most boxes of each class."""
     names = [name for image in images for name in image.names]
@@ -54,7 +61,7 @@ def read_shots(images: Sequence[LabelledImage], model: ModelFile, most_frames: i
             raise InputError(f"{image.path}: a box lies outside the image ({size}); is it another size's?")
         if (np.sqrt(box_area(xyxy)) < 2).all():
             raise InputError(f"{image.path}: no box is over 2 pixels wide; are they fractions of the image?")
-        bgr = fit(original, model.settings.input_size)
+        bgr = _scaled(original, model.settings.input_size)
         boxes = Detections.labelled(xyxy, labels[owners == number]).rescaled(original, bgr)
         frames.append((Frame(bgr, 0, image.path.name), boxes))
     return Shots(classes, frames)

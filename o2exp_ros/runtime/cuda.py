@@ -4,8 +4,10 @@ The trunk is hundreds of tiny kernels, whose launches cost more than their work,
 The detectors are launched as usual, so that a hot swap captures nothing.
 """
 
+import logging
 import threading
-from functools import lru_cache, partial
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -16,6 +18,8 @@ from o2exp_ros.model.trunk import Maps, Trunk, standardised
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.runtime.plain import PlainBackend
 from o2exp_ros.settings import DetectSettings
+
+_log = logging.getLogger(__name__)
 
 _SHAPES_KEPT = 6
 _WARM_UP_PASSES = 3  # cuDNN chooses its kernels and allocates, which a capture does not allow
@@ -32,16 +36,15 @@ def half_maps(trunk: Trunk, bgr: Tensor) -> Maps:
 class _CapturedTrunk:
     def __init__(self, network: Network, shape: tuple[int, ...]) -> None:
         self._bgr = torch.zeros(shape, dtype=torch.uint8, device=network.device)
-        side = torch.cuda.Stream()
+        self._graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
+        with torch.cuda.stream(side):  # also restores the stream, which a failed capture does not
             for _ in range(_WARM_UP_PASSES):
                 half_maps(network.trunk, self._bgr)
+            # Other threads may be detecting, or loading an update.
+            with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
+                self._maps = half_maps(network.trunk, self._bgr)
         torch.cuda.current_stream().wait_stream(side)
-        self._graph = torch.cuda.CUDAGraph()
-        # Other threads may be detecting, or loading an update.
-        with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
-            self._maps = half_maps(network.trunk, self._bgr)
 
     def __call__(self, bgr: np.ndarray) -> Maps:
         self._bgr.copy_(torch.tensor(bgr))
@@ -55,8 +58,15 @@ class CudaBackend(PlainBackend):
     def __init__(self, model: ModelFile, settings: DetectSettings) -> None:
         super().__init__(model, settings)
         self.description = f"{torch.cuda.get_device_name()}, in half precision"
-        self._trunks = lru_cache(_SHAPES_KEPT)(partial(_CapturedTrunk, self.network))
+        self._trunks = lru_cache(_SHAPES_KEPT)(self._captured)
         self._in_use = threading.Lock()
+
+    def _captured(self, shape: tuple[int, ...]) -> Callable[[np.ndarray], Maps]:
+        try:
+            return _CapturedTrunk(self.network, shape)
+        except RuntimeError as error:  # some backbones wait for the host midway
+            _log.warning("running the trunk without a CUDA graph: %s", str(error).partition("\n")[0])
+            return self.one_off_maps
 
     def maps(self, bgr: np.ndarray) -> Maps:
         with self._in_use:

@@ -67,7 +67,10 @@ def _backend(model: ModelFile, settings: DetectSettings) -> Backend:
 
         return Int8Backend(model, settings)
     if settings.engine == "auto":
-        _log.warning("this model is not calibrated for int8, so it runs slowly; see `o2exp calibrate`")
+        _log.warning(
+            "this model is not calibrated for int8, so it runs slowly; start a new mission, with the shipped "
+            "model or with one from `o2exp calibrate`"
+        )
     from o2exp_ros.runtime.plain import PlainBackend
 
     return PlainBackend(model, settings)

@@ -165,7 +165,7 @@ def _udp_pictures(receiver: socket.socket, url: str, done: threading.Event) -> I
             decoder.skip_frame = "NONKEY" if late or skipping else "DEFAULT"
             pictures = _decode(decoder, av.Packet(unit))
             skipping = late or (skipping and not pictures)
-            undecoded = 0 if pictures else undecoded + 1
+            undecoded = 0 if pictures or skipping else undecoded + 1
             if undecoded == _UNDECODED_WARNING:
                 _log.warning("%s: video arrives but does not decode; the stream must be H.264", url)
             yield from ((picture, arrival_ns) for picture in pictures if not late)

@@ -1,11 +1,10 @@
 """Timing detectors in turn, so that a computer that slows down slows them all."""
 
 import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -26,14 +25,18 @@ class Entrant:
     frames_per_turn: int  # 0: so slow that it gets one frame in a round
 
 
+class Laps(NamedTuple):
+    seconds: list[float]
+    results: list[Any]
+
+
 class Ours:
-    """The frame path up to the boxes that a dive shows. It keeps each stage's times."""
+    """The frame path up to the boxes that a dive shows. It returns each stage's seconds."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self.stage_seconds: list[np.ndarray] = []
 
-    def __call__(self, frame: np.ndarray) -> object:
+    def __call__(self, frame: np.ndarray) -> np.ndarray:
         engine, marks = self._engine, [time.perf_counter()]
 
         def timed(result: T) -> T:
@@ -45,22 +48,21 @@ class Ours:
         bgr = timed(engine.fitted(frame))
         maps = timed(engine.maps(bgr))
         candidates = timed(engine.current.find(maps)), timed(engine.backend.find_unknown(maps))
-        found = timed(engine.decoded(*candidates, bgr.shape[:2], weak=False).rescaled(bgr, frame))
-        self.stage_seconds.append(np.diff(marks))
-        return found
+        timed(engine.decoded(*candidates, bgr.shape[:2], weak=False).rescaled(bgr, frame))
+        return np.diff(marks)
 
 
 def interleaved(
     entrants: Mapping[str, Entrant], frames: Sequence[np.ndarray], rounds: int
-) -> dict[str, list[float]]:
-    """Each entrant's seconds for each frame. All go through the frames in the same order."""
-    seconds, feeds = defaultdict(list), {name: cycle(frames) for name in entrants}
+) -> dict[str, Laps]:
+    """Each entrant's timed frames. All go through the frames in the same order."""
+    laps, feeds = {name: Laps([], []) for name in entrants}, {name: cycle(frames) for name in entrants}
     for turn in trange(rounds * _TURNS_PER_ROUND, desc="Timing", unit="turn", disable=None):
         for name, entrant in entrants.items():
             if entrant.frames_per_turn or not turn:
                 entrant.detect(frames[0])  # untimed: the last entrant's threads still spin
             for frame in islice(feeds[name], entrant.frames_per_turn or int(turn % _TURNS_PER_ROUND == 0)):
                 start = time.perf_counter()
-                entrant.detect(frame)
-                seconds[name].append(time.perf_counter() - start)
-    return seconds
+                laps[name].results.append(entrant.detect(frame))
+                laps[name].seconds.append(time.perf_counter() - start)
+    return laps

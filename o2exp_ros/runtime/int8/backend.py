@@ -17,7 +17,7 @@ from o2exp_ros.runtime.backend import ClassCandidates, ClassFinder, Features, Un
 from o2exp_ros.runtime.int8 import graphs
 from o2exp_ros.settings import DetectSettings
 
-_SHAPES_KEPT = 8
+_SHAPES_KEPT = 16  # of the 35 that 576 pixels allow; sampling turns each frame, which makes another
 _BOXES_AT_ONCE = 24
 _LEVELS = np.arange(256, dtype=np.float32)[:, None, None]
 
