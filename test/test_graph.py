@@ -143,6 +143,7 @@ def test_a_bag_is_learned_while_detection_goes_on_and_a_restart_carries_on(watch
             [*O2EXP, "live", "--source", bag, "--mission", tmp_path / "other"],
             capture_output=True,
             check=False,
+            timeout=HANG_S,
         )
         assert b"already running in /o2exp" in second.stderr
 

@@ -13,6 +13,7 @@ from rclpy.validate_topic_name import validate_topic_name
 from o2exp_ros.config import flattened
 from o2exp_ros.errors import InputError
 from o2exp_ros.mission.writer import check_writable, starting_model
+from o2exp_ros.nodes.claim import claim, taken
 from o2exp_ros.nodes.names import DEFAULT_NAMESPACE, SECTIONS, TOPIC_PREFIX, is_stream
 from o2exp_ros.runtime.engine import check_engine
 from o2exp_ros.settings import Settings
@@ -51,11 +52,12 @@ def _check_source(dive: Dive) -> None:
 
 
 def _check_namespace(namespace: str) -> None:
-    """Two graphs in one namespace would store each other's samples and load each other's models."""
     try:
         validate_namespace(namespace)
     except InvalidNamespaceException as error:
         raise InputError(f"{namespace}: not a valid ROS namespace") from error
+    claim(namespace).close()
+    # Discovery finds a graph on another computer too, but can take longer than this on busy cores.
     context = rclpy.Context()
     context.init(args=[])
     probe = rclpy.create_node("_o2exp_probe", context=context, start_parameter_services=False)
@@ -64,7 +66,7 @@ def _check_namespace(namespace: str) -> None:
     probe.destroy_node()
     context.shutdown()
     if ("sample_buffer", namespace) in running:
-        raise InputError(f"o2exp is already running in {namespace}; stop it, or choose another namespace")
+        raise taken(namespace)
 
 
 def node_parameters(dive: Dive) -> dict[str, dict[str, Any]]:

@@ -15,6 +15,7 @@ from o2exp_ros.mission.writer import MissionWriter, dated_folder
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.nodes import messages
 from o2exp_ros.nodes.base import ERROR, LATCHED, OK, QUEUED, GraphNode, run_node
+from o2exp_ros.nodes.claim import claim
 from o2exp_ros.process import release_memory
 
 _STORAGE_ERRORS = (OSError, sqlite3.OperationalError)
@@ -24,6 +25,7 @@ _NOTING_S = 0.5  # a laptop's disk cannot commit every frame
 class SampleBuffer(GraphNode):
     def __init__(self) -> None:
         super().__init__("sample_buffer")
+        self._claim = claim(self.get_namespace())
         folder = str(self.parameter("mission", "", "The mission folder; by default a new dated one"))
         model = str(
             self.parameter("model", "", "The base model of a new mission; by default the shipped one")

@@ -32,6 +32,7 @@ _JOIN_S = 1.5
 _RECEIVE_BUFFER_BYTES = 8 << 20  # a key frame arrives as one burst
 _SIOCGSTAMPNS = 0x8907  # asks Linux when the last packet read had arrived
 _LATE_NS = 500_000_000
+_MOST_SKIPPED = 150  # pictures; a key frame may never come
 _UNDECODED_WARNING = 300  # pictures in a row; far more than lie between two key frames
 _DECODER_OPTIONS = {"max_pixels": str(MAX_SIDE * MAX_SIDE)}
 _RTSP_OPTIONS = {
@@ -164,8 +165,8 @@ def _udp_pictures(receiver: socket.socket, url: str, done: threading.Event) -> I
             late = time.time_ns() - arrival_ns > _LATE_NS
             decoder.skip_frame = "NONKEY" if late or skipping else "DEFAULT"
             pictures = _decode(decoder, av.Packet(unit))
-            skipping = late or (skipping and not pictures)
-            undecoded = 0 if pictures or skipping else undecoded + 1
+            undecoded = 0 if pictures or late else undecoded + 1
+            skipping = late or (skipping and 0 < undecoded < _MOST_SKIPPED)
             if undecoded == _UNDECODED_WARNING:
                 _log.warning("%s: video arrives but does not decode; the stream must be H.264", url)
             yield from ((picture, arrival_ns) for picture in pictures if not late)
