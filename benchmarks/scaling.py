@@ -34,7 +34,7 @@ from o2exp_ros.space import unit
 
 # Made-up classes are like the base classes, so they would fail the check for forgetting.
 SETTINGS = overridden(Settings(), {"learn.most_forgetting": 1})
-# Added classes, learned samples and tracks. Half an hour of dense seabed gives about a tenth of the last two.
+# Added classes, learned samples and tracks.
 CASES = {
     "As recorded": (0, 0, 0),
     "Ten times the classes": (27, 2700, 0),
@@ -86,7 +86,7 @@ def enlarge(folder: Path, classes: int, samples: int, tracks: int) -> None:
 
 def storing_share(folder: Path, keyframes: list[Keyframe]) -> float:
     """Of a core, for what `sample_buffer` does in two seconds: four keyframes, and counting the tracks."""
-    with MissionWriter(shutil.copytree(folder, f"{folder} copy"), None, SETTINGS.sample) as mission:
+    with MissionWriter(shutil.copytree(folder, Path(f"{folder} copy")), None, SETTINGS.sample) as mission:
         start = time.process_time()
         for number, keyframe in enumerate(keyframes):
             mission.add_keyframe(replace(keyframe, jpeg=keyframe.jpeg + b"new"))
