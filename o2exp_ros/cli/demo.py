@@ -15,7 +15,14 @@ from o2exp_ros.nodes.names import DEFAULT_NAMESPACE
 from o2exp_ros.settings import Settings
 from o2exp_ros.sources.recording import open_recording
 
-_HURRIED = {"learn.period": 30.0, "learn.steps": 100, "learn.frames": 20, "learn.copies": 20}
+# Fewer steps need a higher rate. With fewer frames, a class's prototype is too narrow for its other animals.
+_HURRIED = {
+    "learn.period": 30.0,
+    "learn.steps": 100,
+    "learn.learning_rate": 2e-3,
+    "learn.frames": 40,
+    "learn.copies": 50,
+}
 
 
 def demo(
