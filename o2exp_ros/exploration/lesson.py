@@ -105,7 +105,8 @@ class Lesson:
         ]
         for page in islice(cycle(self._pages), copies):
             copy, alteration = altered(page.bgr, np.vstack([page.given.xyxy, page.sure.xyxy]), rng)
-            page.copies.append((as_maps(engine.backend.one_off_maps(copy)), alteration))
+            maps = [level.half() for level in as_maps(engine.backend.one_off_maps(copy))]  # to spare memory
+            page.copies.append((maps, alteration))
 
     def _likeness(self, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
         """(N, taught)."""

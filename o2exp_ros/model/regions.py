@@ -106,6 +106,15 @@ def appearance(maps: Maps, xyxy: Tensor) -> Tensor:
     return torch.cat([box_mean(m, middle, stride) for m, stride in zip(maps, STRIDES, strict=False)], -1)
 
 
+class WideLinear(nn.Linear):
+    """On a CPU it runs in oneDNN: MKL, which torch would choose, takes twice as long on AMD's cores."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if rows.is_cpu and torch.backends.mkldnn.is_available():
+            return super().forward(rows.to_mkldnn()).to_dense()
+        return super().forward(rows)
+
+
 class RegionEncoder(nn.Module):
     """A region's feature: its layout from the neck, and its appearance straight from the trunk.
 
@@ -115,9 +124,9 @@ class RegionEncoder(nn.Module):
 
     def __init__(self, *, channels: Sequence[int], neck_width: int, width: int) -> None:
         super().__init__()
-        self.layout = nn.Linear(neck_width * GRID**2, width)
+        self.layout = WideLinear(neck_width * GRID**2, width)
         self.appearance = nn.Sequential(
-            nn.BatchNorm1d(sum(channels), eps=APPEARANCE_EPSILON), nn.Linear(sum(channels), width)
+            nn.BatchNorm1d(sum(channels), eps=APPEARANCE_EPSILON), WideLinear(sum(channels), width)
         )
         self.mix = nn.Sequential(nn.LayerNorm(width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
 

@@ -27,7 +27,7 @@ def as_maps(features: Features) -> Maps:
 def embed(maps: Maps, xyxy: np.ndarray) -> np.ndarray:
     """The (N, D) features on which boxes are compared."""
     boxes = torch.tensor(xyxy, dtype=torch.float32, device=maps[0].device)
-    return appearance(maps, boxes[None])[0].cpu().numpy()
+    return appearance([level.float() for level in maps], boxes[None])[0].cpu().numpy()
 
 
 def _arrays(*batches: torch.Tensor) -> list[np.ndarray]:

@@ -19,7 +19,7 @@ PATCH_SIZE = 192
 class LabelledMaps:
     """A frame or a patch of one, as the trunk saw it."""
 
-    maps: Maps  # a batch of one
+    maps: Maps  # a batch of one, in half or single precision
     xyxy: np.ndarray
     labels: np.ndarray
 
@@ -45,7 +45,7 @@ class LabelledMaps:
 
 def batched(patches: Sequence[LabelledMaps], device: torch.device) -> tuple[Maps, Targets]:
     maps = [
-        torch.cat([part.to(device) for part in level]).contiguous(memory_format=torch.channels_last)
+        torch.cat([part.to(device).float() for part in level]).contiguous(memory_format=torch.channels_last)
         for level in zip(*(patch.maps for patch in patches), strict=True)
     ]
     xyxy, labels = [torch.tensor(p.xyxy) for p in patches], [torch.tensor(p.labels) for p in patches]
