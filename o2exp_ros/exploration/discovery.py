@@ -7,7 +7,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 
 from o2exp_ros.classes import BACKGROUND, FAMILIAR, UNKNOWN
 from o2exp_ros.exploration.appearance import dive_space
-from o2exp_ros.exploration.detclust import detclust
+from o2exp_ros.exploration.detclust import cosine_density, detclust
 from o2exp_ros.samples import Samples
 from o2exp_ros.settings import ClusterSettings
 from o2exp_ros.space import unit
@@ -15,6 +15,7 @@ from o2exp_ros.space import unit
 _LEAST_KEYFRAMES = 3
 _OF_TIGHTNESS = 0.9
 _VERY_ALIKE = 0.7
+_CLEAR_LEAD, _FRINGE = 0.25, 0.2  # of a cluster, at most this share is left out
 _EVEN_ODDS = 0.5  # a score above this counts as evidence of an animal
 
 
@@ -70,6 +71,15 @@ def _share(members: np.ndarray, others: np.ndarray) -> float:
     return float(intruders / (intruders + 0.75 * len(members)))
 
 
+def _core(members: np.ndarray, outsiders: np.ndarray, neighbours: int) -> np.ndarray:
+    """Which members (N,) to learn from. Those nearly as close to outsiders are often stones."""
+    if not len(outsiders):
+        return np.ones(len(members), bool)
+    outside = np.sort(members @ outsiders.T, axis=1)[:, -neighbours:].mean(1)
+    lead = cosine_density(members @ members.T, neighbours) - outside
+    return lead >= min(_CLEAR_LEAD, np.quantile(lead, _FRINGE))
+
+
 def label_samples(
     samples: Samples, stoniness: np.ndarray, first_new_label: int, settings: ClusterSettings
 ) -> np.ndarray:
@@ -110,4 +120,9 @@ def label_samples(
             rows
         ) >= settings.least_evidence * evidence(groups[0]):
             labels[rows], next_label = next_label, next_label + 1
+    outsiders = features[np.isin(labels, (UNKNOWN, BACKGROUND))]
+    for label in np.unique(labels[labels != samples.labels]):
+        rows = np.flatnonzero(labels == label)
+        fringe = rows[~_core(features[rows], outsiders, settings.neighbours)]
+        labels[fringe] = samples.labels[fringe]
     return labels
