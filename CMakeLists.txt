@@ -34,7 +34,7 @@ function(install_executable name module)
   install(PROGRAMS "${PROJECT_BINARY_DIR}/executables/${name}" DESTINATION lib/${PROJECT_NAME})
 endfunction()
 
-foreach(node camera_ingest detector sample_buffer detclust incremental_trainer visualizer)
+foreach(node camera_ingest telemetry detector sample_buffer detclust incremental_trainer visualizer recorder)
   install_executable(${node} o2exp_ros.nodes.${node})
 endforeach()
 install_executable(o2exp o2exp_ros.cli.main)

@@ -12,7 +12,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
-PROJECTS = {"vision_msgs": ROOT / "compat" / "vision_msgs", "o2exp_ros": ROOT}
+PROJECTS = {name: ROOT / "compat" / name for name in ("tf2_msgs", "vision_msgs")} | {"o2exp_ros": ROOT}
 # What ROS reads at run time. The rest of a CMake install serves later builds and names temporary paths.
 RUNTIME_FILES = (
     "lib/**/*",

@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
-from replay import FPS, encoded, replay
+from replay import FPS, encoded, replay, report_flight
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
@@ -30,13 +30,14 @@ from o2exp_ros.mission.folder import DATABASE
 from o2exp_ros.nodes.base import NEWEST, QUEUED
 from o2exp_ros.nodes.graph import Dive
 from o2exp_ros.nodes.supervisor import Supervisor
-from o2exp_ros.sim.vehicle import free_port
+from o2exp_ros.sim.vehicle import free_ports
 from o2exp_ros.sources.recording import open_recording
 
 _FRAMES_PER_PICTURE = 6
 _SETTLING_S = 5.0  # the decoder waits for a key frame
 _SWAP_S = 3.0  # from the announcement of a model; its fetching, compiling and swap lie within
 _MEMORY_EVERY_S = 1.0
+_PHYSICAL_EVERY = 10  # of those readings: this one is slow
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Log:
     statuses: list[tuple[float, str, str, int]] = field(default_factory=list)  # state, words, samples waiting
     announced: dict[int, float] = field(default_factory=dict)  # each model version
     memory: list[tuple[float, dict[str, int]]] = field(default_factory=list)  # resident bytes by node
+    physical: list[int] = field(default_factory=list)  # PSS of all nodes, which counts shared libraries once
     cpu: dict[str, float] = field(default_factory=dict)
 
 
@@ -83,14 +85,15 @@ def listen(log: Log, dive: Dive, watched: bool) -> rclpy.node.Node:
     return node
 
 
-def fly(units: list[bytes], port: int, dive: Dive, seconds: float, watched: bool) -> Log:
+def fly(units: list[bytes], ports: list[int], dive: Dive, seconds: float, watched: bool) -> Log:
     log = Log()
     node, executor = listen(log, dive, watched), SingleThreadedExecutor()
     executor.add_node(node)
     with Supervisor(dive) as graph:
         while not node.count_publishers("detections"):
             time.sleep(0.1)
-        threading.Thread(target=log.sent.extend, args=[replay(units, port)], daemon=True).start()
+        threading.Thread(target=log.sent.extend, args=[replay(units, ports[0])], daemon=True).start()
+        threading.Thread(target=report_flight, args=[ports[1]], daemon=True).start()
         nodes, start = {name: psutil.Process(p.pid) for name, p in graph.processes.items()}, time.time()
         for process in nodes.values():
             process.cpu_percent()
@@ -99,6 +102,8 @@ def fly(units: list[bytes], port: int, dive: Dive, seconds: float, watched: bool
                 executor.spin_once(0.1)
             assert all(process.poll() is None for process in graph.processes.values()), "a node has died"
             log.memory.append((time.time(), {name: p.memory_info().rss for name, p in nodes.items()}))
+            if len(log.memory) % _PHYSICAL_EVERY == 0:
+                log.physical.append(sum(p.memory_full_info().pss for p in nodes.values()))
         log.cpu = {name: process.cpu_percent() for name, process in nodes.items()}
     return log
 
@@ -145,6 +150,10 @@ def report(log: Log) -> Iterator[str]:
     for number, part in enumerate(np.split(totals, range(300, len(totals), 300))):
         low, usual, high = np.percentile(part, [0, 50, 100])
         yield f"From minute {5 * number}, resident MB: {low:.0f} to {high:.0f}, median {usual:.0f}"
+    parts = np.split(np.array(log.physical) / 1e6, range(30, len(log.physical), 30))
+    yield "PSS in each five minutes, MB: " + ", ".join(
+        f"{part.min():.0f} to {part.max():.0f}" for part in parts
+    )
     for number, part in enumerate(
         np.split(latency, np.searchsorted(arrived, np.arange(first + 300, last - 60, 300)))
     ):
@@ -171,9 +180,10 @@ def main() -> None:
     print(f"{len(units)} frames at {8 * FPS * np.mean([len(unit) for unit in units]) / 1e6:.1f} Mbit/s")
     rclpy.init()
     with tempfile.TemporaryDirectory() as work:
-        port, mission = free_port(), args.mission or Path(work)
-        dive = Dive(source=f"udp://127.0.0.1:{port}", mission=mission, settings=read_settings(args.config))
-        print(*report(fly(units, port, dive, 60 * args.minutes, args.watched)), sep="\n", flush=True)
+        ports, mission = free_ports(2), args.mission or Path(work)
+        source, mavlink = (f"udp://127.0.0.1:{port}" for port in ports)
+        dive = Dive(source=source, mavlink=mavlink, mission=mission, settings=read_settings(args.config))
+        print(*report(fly(units, ports, dive, 60 * args.minutes, args.watched)), sep="\n", flush=True)
     rclpy.shutdown()
 
 

@@ -4,11 +4,13 @@ import socket
 import struct
 import time
 from collections.abc import Iterable, Iterator
-from itertools import cycle
+from itertools import count, cycle
 
 import av
 import cv2
 import numpy as np
+
+from o2exp_ros.sim.autopilot import Autopilot
 
 FPS, SIZE_WH = 30, (1920, 1080)
 _BITS_PER_S = 10_000_000
@@ -43,9 +45,18 @@ def replay(units: list[bytes], port: int) -> Iterator[float]:
         for number, payloads in enumerate(cycle(pictures)):
             due += 1 / FPS
             time.sleep(max(0, due - time.monotonic()))
-            for count, payload in enumerate(payloads, 1):
-                sequence, marker = (sequence + 1) % 2**16, (count == len(payloads)) << 7
+            for place, payload in enumerate(payloads, 1):
+                sequence, marker = (sequence + 1) % 2**16, (place == len(payloads)) << 7
                 header = struct.pack(">BBHII", 0x80, marker | 96, sequence, number * 90_000 // FPS % 2**32, 1)
                 sent = time.time()
                 sender.sendto(header + payload, ("127.0.0.1", port))
             yield sent
+
+
+def report_flight(port: int) -> None:
+    """Sends the simulated vehicle's MAVLink, for ever."""
+    autopilot = Autopilot()
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for step in count():
+            sender.sendto(autopilot.datagram(step / 20), ("127.0.0.1", port))
+            time.sleep(1 / 20)

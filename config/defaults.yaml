@@ -16,6 +16,12 @@ detect:
 
 # The sample buffer.
 sample:
+  # Take no samples; detection and counting go on
+  paused: false
+  # Where depth is known, sample and count only from this many metres [-10, 1000]
+  least_depth: 0.5
+  # An image that is black where the picture is to be ignored
+  mask: ""
   # Least time between sampled frames of one scene, in seconds [0, 3600]
   interval: 0.5
   # Most unknown objects sampled from a frame [1, 100]
@@ -54,6 +60,8 @@ cluster:
 learn:
   # Seconds between updates [1, 86400]
   period: 300.0
+  # Seconds after which a live update is given up as hung [1, 86400]
+  timeout: 1200.0
   # Optimiser steps of an update [2, 100000]
   steps: 360
   # Most frames that an update learns from [1, 500]
@@ -69,7 +77,7 @@ learn:
   # Factor on the RoI head's gradient into the neck (lambda h) [0, 1]
   head_gradient: 1.0
   # Weight of the distillation losses [0, 1000]
-  distillation: 1.0
+  distillation: 1.5
   # Weight of DEUS's energy-based known distinction [0, 1000]
   ekd: 0.0
   # Herded exemplars stored for each learned class [4, 200]
@@ -78,6 +86,24 @@ learn:
   most_forgetting: 0.08
   # Seed of the updates [0, 2147483647]
   seed: 0
+
+# The camera, for placing sightings on the seabed.
+camera:
+  # A ROS camera calibration file, made under water
+  calibration: ""
+  # Horizontal, in degrees, where there is no calibration [5, 170]
+  field_of_view: 80.0
+  # Metres that the camera sits ahead of the vehicle's centre [-10, 10]
+  forward: 0.2
+
+# What a live mission keeps of the vehicle's streams.
+keep:
+  # The video as it arrives
+  video: true
+  # The MAVLink log
+  mavlink: true
+  # Gigabytes of disk that video and bags leave free [0, 10000]
+  reserve: 1.0
 
 # The architecture. `train` reads it and stores it in the model.
 model:

@@ -9,60 +9,86 @@ from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from o2exp_ros.config import overridden, read_settings
+from o2exp_ros.config import read_settings
 from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
 from o2exp_ros.mission.writer import dated_folder
-from o2exp_ros.nodes.graph import Dive, node_parameters
-from o2exp_ros.nodes.names import DEFAULT_NAMESPACE, DEFAULT_SOURCE, RESTART_DELAY_S
+from o2exp_ros.nodes.graph import Dive, prepare_dive
+from o2exp_ros.nodes.names import (
+    DEFAULT_MAVLINK,
+    DEFAULT_NAMESPACE,
+    DEFAULT_SOURCE,
+    LOG_LEVELS,
+    MAP,
+    RESTART_DELAY_S,
+    frame_name,
+)
+from o2exp_ros.sources.footage import Footage
 
 ARGUMENTS = {
     "source": (
         DEFAULT_SOURCE,
         "udp://ADDRESS:PORT, rtsp://..., topic:NAME, a video, an image folder or a bag",
     ),
+    "mavlink": ("", f"udp://ADDRESS:PORT to listen on, or none; with a live source, {DEFAULT_MAVLINK}"),
     "mission": ("", "The mission folder; by default a new dated one under ./missions"),
     "model": ("", "The base model of a new mission; by default the shipped one"),
     "config": ("", "A YAML file of settings"),
+    "params_file": ("", "A ROS parameter file of settings"),
     "period": ("", "Seconds between updates; by default the setting learn.period"),
     "fps": ("1.0", "Rate at which a folder of images is played"),
     "topic": ("", "The image topic to play from a bag that has several"),
+    "tlog": ("", "A recording's MAVLink log, or a folder of logs"),
+    "start_time": ("", "When a recording began: ISO 8601, local unless it has a zone; or log"),
     "namespace": (DEFAULT_NAMESPACE, "The namespace of every node"),
+    "role": ("all", "The nodes to run here: all, trainer, or topside for all the others"),
+    "log_level": ("info", ", ".join(LOG_LEVELS)),
 }
-SWITCHES = {"use_sim_time": "Follow /clock", "rviz": "Open RViz on the annotated image"}
+SWITCHES = {
+    "use_sim_time": "Follow /clock, which a recording then gives",
+    "loop": "Play a recording round and round",
+    "record": "Write a rosbag2 into the mission",
+    "rviz": "Open RViz",
+}
+SHOWN = ("image_annotated", "gallery", "markers", "track")
 
 
 def read_dive(given: dict[str, str]) -> Dive:
-    paths = {
-        name: Path(given[name]).expanduser() if given[name] else None
-        for name in ("mission", "model", "config")
-    }
-    settings = overridden(
-        read_settings(paths["config"]), {"learn.period": given["period"]} if given["period"] else {}
-    )
-    try:
-        fps = float(given["fps"])
-    except ValueError as error:
-        raise InputError(f"fps must be a number, not {given['fps']}") from error
+    def path(name: str) -> Path | None:
+        return Path(given[name]).expanduser().absolute() if given[name] else None
+
+    def number(name: str) -> float:
+        try:
+            return float(given[name])
+        except ValueError as error:
+            raise InputError(f"{name} must be a number, not {given[name]}") from error
+
     return Dive(
-        source=str(Path(given["source"]).expanduser())
-        if given["source"].startswith("~")
-        else given["source"],
-        mission=paths["mission"] or dated_folder(),
-        model=paths["model"],
-        settings=settings,
-        namespace=given["namespace"],
-        fps=fps,
-        topic=given["topic"] or None,
-        use_sim_time=given["use_sim_time"].lower() == "true",
+        source=str(path("source")) if given["source"].startswith("~") else given["source"],
+        mission=path("mission") or dated_folder(),
+        model=path("model"),
+        settings=read_settings(path("config")),
+        params_file=path("params_file"),
+        period=number("period") if given["period"] else None,
+        footage=Footage(
+            fps=number("fps"),
+            topic=given["topic"],
+            tlog=str(path("tlog") or ""),
+            start_time=given["start_time"],
+        ),
+        **{name: given[name] for name in ("mavlink", "namespace", "role", "log_level")},
+        **{name: given[name].lower() == "true" for name in ("use_sim_time", "loop", "record")},
     )
-
-
-def stop_on_bad_input(event: ProcessExited, _: LaunchContext) -> list[Action]:
-    return [Shutdown(reason="bad input")] if event.returncode == BAD_INPUT_STATUS else []
 
 
 def graph(context: LaunchContext) -> list[Action]:
-    dive = read_dive(context.launch_configurations)
+    dive, restarted = read_dive(context.launch_configurations), set()
+
+    def stop_on_bad_input(event: ProcessExited, _: LaunchContext) -> list[Action]:
+        """At a node's first start only: once the dive is under way, its trouble must not end the others."""
+        refused = event.returncode == BAD_INPUT_STATUS and event.action not in restarted
+        restarted.add(event.action)
+        return [Shutdown(reason="bad input")] if refused else []
+
     nodes = [
         Node(
             package="o2exp_ros",
@@ -71,23 +97,24 @@ def graph(context: LaunchContext) -> list[Action]:
             parameters=[
                 {key: ParameterValue(value, value_type=type(value)) for key, value in values.items()}
             ],
+            ros_arguments=dive.ros_arguments,
             output="screen",
             on_exit=stop_on_bad_input,
             respawn=True,
             respawn_delay=RESTART_DELAY_S,
         )
-        for name, values in node_parameters(dive).items()
+        for name, values in prepare_dive(dive).items()
     ]
     if context.launch_configurations["rviz"].lower() == "true":
         view = get_package_share_path("o2exp_ros") / "config" / "o2exp.rviz"
-        image = (f"/{DEFAULT_NAMESPACE}/image_annotated", "image_annotated")
         nodes.append(
             Node(
                 package="rviz2",
                 executable="rviz2",
                 namespace=dive.absolute_namespace,
-                arguments=["-d", str(view)],
-                remappings=[image],
+                arguments=["-d", str(view), "-f", frame_name(dive.absolute_namespace, MAP)],
+                parameters=[{"use_sim_time": dive.use_sim_time}],
+                remappings=[(f"/{DEFAULT_NAMESPACE}/{topic}", topic) for topic in SHOWN],
             )
         )
     return nodes

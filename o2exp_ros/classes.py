@@ -13,7 +13,7 @@ IGNORED = -3  # in training, neither rewarded nor punished
 FAMILIAR = -4  # among samples, an animal of a base class, kept for comparison
 
 UNKNOWN_NAME = "unknown"
-_MOST_CLASSES = 200
+MOST_CLASSES = 200
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ def with_taught(classes: tuple[ClassInfo, ...], names: Iterable[str]) -> tuple[C
         if name_key(name) not in taken:
             taken.add(name_key(name))
             classes += (ClassInfo(len(classes), name, "taught"),)
-            if len(classes) > _MOST_CLASSES:
-                raise InputError(f"the labels name too many classes: a model can be taught {_MOST_CLASSES}")
+            if len(classes) > MOST_CLASSES:
+                raise InputError(f"the labels name too many classes: a model can be taught {MOST_CLASSES}")
     return classes
 
 

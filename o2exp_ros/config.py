@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, fields, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from o2exp_ros.settings import Settings
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _LARGEST_BYTES = 100_000
+_FILES = ("sample.mask", "camera.calibration")
 
 FIELDS: dict[str, Field[Any]] = {
     f"{section.name}.{field.name}": field
@@ -80,12 +82,29 @@ def read_settings(path: Path | None, defaults: Settings | None = None) -> Settin
     defaults = defaults or Settings()
     if path is None:
         return defaults
+    with yaml_document(path) as document:
+        return overridden(defaults, beside(path, dict(_entries(document))))
+
+
+def beside(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of the file at `path`, with the files that they name looked for from its folder."""
+    return {
+        name: str(path.absolute().parent / os.path.expanduser(value))  # noqa: PTH111 (it cannot fail)
+        if name in _FILES and value and isinstance(value, str)
+        else value
+        for name, value in values.items()
+    }
+
+
+@contextlib.contextmanager
+def yaml_document(path: Path) -> Iterator[Any]:
+    """What the file holds. An InputError raised meanwhile is given the file's name."""
     try:
         if path.stat().st_size > _LARGEST_BYTES:
             raise InputError("too large for a config file")
-        return overridden(defaults, dict(_entries(yaml.load(path.read_bytes(), _Loader))))
+        yield yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
-        raise InputError(f"{path}: cannot read the config: {error.strerror}") from error
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
     except InputError as error:

@@ -21,6 +21,10 @@ def draw_label(bgr: np.ndarray, text: str, xy: tuple[int, int], background: tupl
     cv2.putText(bgr, text, (x + 2, y - below), _FONT, scale, (0, 0, 0), 1, cv2.LINE_AA)
 
 
+def label_colour(label: int, classes: Sequence[ClassInfo]) -> tuple[int, int, int]:
+    return UNKNOWN_BGR if label < 0 else BASE_BGR if classes[label].origin == "base" else LEARNED_BGR
+
+
 def annotated(bgr: np.ndarray, found: Detections, classes: Sequence[ClassInfo]) -> np.ndarray:
     """A copy with base classes in blue, learned ones in orange and unknown objects in thin white."""
     canvas = bgr.copy()
@@ -28,7 +32,7 @@ def annotated(bgr: np.ndarray, found: Detections, classes: Sequence[ClassInfo]) 
         found.xyxy.round().astype(int).tolist(), found.scores, found.labels, strict=True
     ):
         info = classes[label] if label >= 0 else None
-        colour = UNKNOWN_BGR if info is None else BASE_BGR if info.origin == "base" else LEARNED_BGR
+        colour = label_colour(label, classes)
         cv2.rectangle(canvas, xyxy[:2], xyxy[2:], colour, 2 if info else 1)
         draw_label(canvas, f"{info.name if info else UNKNOWN_NAME} {score:.2f}", (xyxy[0], xyxy[1]), colour)
     return canvas

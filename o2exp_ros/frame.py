@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from o2exp_ros.vehicle import NO_TELEMETRY, VehicleState
+
 
 @dataclass(frozen=True)
 class Frame:
     bgr: np.ndarray  # (H, W, 3) uint8
     stamp_ns: int  # on the source's own clock
     name: str  # an image's file name, or a name made from the source's name and the frame number
+    vehicle: VehicleState = NO_TELEMETRY
 
 
 def fitted_size_wh(size_wh: tuple[int, int], long_side: int) -> tuple[int, int]:

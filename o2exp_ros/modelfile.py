@@ -20,6 +20,7 @@ EXEMPLARS = "exemplars/"  # what their arrays' names begin with
 # The arrays of a calibrated model: the quantised trunk, and each detector's ranges.
 TRUNK_GRAPH, TRUNK_WEIGHTS = "int8/trunk_graph", "int8/trunk_weights"
 BSDET_RANGES, OPENSLD_RANGES = "int8/bsdet_ranges", "int8/opensld_ranges"
+_ROW_PER_CLASS = ("bsdet.vectors", "bsdet.negatives")
 _LARGEST_BYTES = 2**31
 
 
@@ -55,6 +56,17 @@ class ModelFile:
         if update.base_checksum != self.checksum:
             raise InputError("the model update was made from another base model")
         return replace(self, arrays=self.arrays | update.arrays, classes=update.classes)
+
+    def check_update(self, update: "ModelFile") -> None:
+        """Refuse an update of this model that no detector could run."""
+        for name, array in self.updated(update).arrays.items():
+            shape = self.arrays.get(name, array).shape
+            if name in _ROW_PER_CLASS:
+                shape = (len(update.classes), *shape[1:])
+            if name.startswith(("bsdet.", "int8/")) and array.shape != shape:
+                raise InputError(f"the update's {name} has the shape {array.shape}, not {shape}")
+        if not all(np.isfinite(array).all() for array in update.arrays.values()):
+            raise InputError("the update's weights are not finite")
 
     def without_exemplars(self) -> "ModelFile":
         """An update with only what detection needs. A whole model stays whole: updates name its checksum."""

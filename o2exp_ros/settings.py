@@ -10,8 +10,12 @@ def setting(
     low: float | None = None,
     high: float | None = None,
     choices: tuple[str, ...] = (),
+    *,
+    fixed: bool = False,
 ) -> Any:
-    return field(default=default, metadata={"about": about, "low": low, "high": high, "choices": choices})
+    """A setting that is `fixed` cannot be changed while its node runs."""
+    facts = {"about": about, "low": low, "high": high, "choices": choices, "fixed": fixed}
+    return field(default=default, metadata=facts)
 
 
 @dataclass(frozen=True)
@@ -60,9 +64,12 @@ class DetectSettings:
         "auto",
         "auto takes cuda where there is a GPU, else openvino (int8); torch is the slow reference",
         choices=("auto", "cuda", "openvino", "torch"),
+        fixed=True,
     )
-    proposals: int = setting(100, "Regions that each detector looks at in a frame", 1, 2000)
-    centerness: float = setting(0.5, "Share of centerness in OpenSLD's objectness; 0.5 is eq. 1", 0, 1)
+    proposals: int = setting(100, "Regions that each detector looks at in a frame", 1, 2000, fixed=True)
+    centerness: float = setting(
+        0.5, "Share of centerness in OpenSLD's objectness; 0.5 is eq. 1", 0, 1, fixed=True
+    )
     class_score: float = setting(0.33, "Least score at which a class counts as recognised", 0, 1)
     unknown_score: float = setting(0.45, "Least score at which an unknown object is shown and sampled", 0, 1)
 
@@ -71,6 +78,11 @@ class DetectSettings:
 class SampleSettings:
     """The sample buffer."""
 
+    paused: bool = setting(False, "Take no samples; detection and counting go on")
+    least_depth: float = setting(
+        0.5, "Where depth is known, sample and count only from this many metres", -10, 1000
+    )
+    mask: str = setting("", "An image that is black where the picture is to be ignored")
     interval: float = setting(0.5, "Least time between sampled frames of one scene, in seconds", 0, 3600)
     per_frame: int = setting(10, "Most unknown objects sampled from a frame", 1, 100)
     views_per_track: int = setting(3, "Best views kept of each track", 1, 100)
@@ -105,6 +117,7 @@ class LearnSettings:
     """Updates during a dive."""
 
     period: float = setting(300.0, "Seconds between updates", 1, 86400)
+    timeout: float = setting(1200.0, "Seconds after which a live update is given up as hung", 1, 86400)
     steps: int = setting(360, "Optimiser steps of an update", 2, 100_000)
     frames: int = setting(60, "Most frames that an update learns from", 1, 500)
     copies: int = setting(80, "Altered copies of those frames, in all", 0, 500)
@@ -112,7 +125,7 @@ class LearnSettings:
     neck_learning_rate: float = setting(0.05, "Peak SGD rate of BSDet's neck, before rescaling", 0, 10)
     rpn_gradient: float = setting(1.0, "Factor on the RPN's gradient into the neck (lambda r)", 0, 1)
     head_gradient: float = setting(1.0, "Factor on the RoI head's gradient into the neck (lambda h)", 0, 1)
-    distillation: float = setting(1.0, "Weight of the distillation losses", 0, 1000)
+    distillation: float = setting(1.5, "Weight of the distillation losses", 0, 1000)
     ekd: float = setting(0.0, "Weight of DEUS's energy-based known distinction", 0, 1000)
     exemplars_per_class: int = setting(16, "Herded exemplars stored for each learned class", 4, 200)
     most_forgetting: float = setting(
@@ -122,10 +135,34 @@ class LearnSettings:
 
 
 @dataclass(frozen=True)
+class CameraSettings:
+    """The camera, for placing sightings on the seabed."""
+
+    calibration: str = setting("", "A ROS camera calibration file, made under water", fixed=True)
+    field_of_view: float = setting(
+        80.0, "Horizontal, in degrees, where there is no calibration", 5, 170, fixed=True
+    )
+    forward: float = setting(
+        0.2, "Metres that the camera sits ahead of the vehicle's centre", -10, 10, fixed=True
+    )
+
+
+@dataclass(frozen=True)
+class KeepSettings:
+    """What a live mission keeps of the vehicle's streams."""
+
+    video: bool = setting(True, "The video as it arrives", fixed=True)
+    mavlink: bool = setting(True, "The MAVLink log", fixed=True)
+    reserve: float = setting(1.0, "Gigabytes of disk that video and bags leave free", 0, 10_000, fixed=True)
+
+
+@dataclass(frozen=True)
 class Settings:
     detect: DetectSettings = field(default_factory=DetectSettings)
     sample: SampleSettings = field(default_factory=SampleSettings)
     cluster: ClusterSettings = field(default_factory=ClusterSettings)
     learn: LearnSettings = field(default_factory=LearnSettings)
+    camera: CameraSettings = field(default_factory=CameraSettings)
+    keep: KeepSettings = field(default_factory=KeepSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
     train: TrainSettings = field(default_factory=TrainSettings)

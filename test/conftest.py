@@ -34,3 +34,15 @@ def o2exp(monkeypatch, capsys):
         return ending.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def watcher():
+    import rclpy
+    from graphs import Watcher
+
+    rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
+    watcher = Watcher()
+    yield watcher
+    watcher.node.destroy_node()
+    rclpy.shutdown()

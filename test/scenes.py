@@ -12,8 +12,12 @@ from o2exp_ros.detections import box_iou
 from o2exp_ros.runtime.engine import Engine
 from o2exp_ros.samples import Samples
 from o2exp_ros.settings import DetectSettings
+from o2exp_ros.sim.autopilot import DEPTH_M, Autopilot
 from o2exp_ros.sim.seabed import Seabed
+from o2exp_ros.sources.mavlink import packets
+from o2exp_ros.sources.tlog import tlog_record
 
+START_NS = 1_777_914_941 * 10**9  # 2026-05-04T17:15:41Z
 QUICK = "learn: {steps: 120, frames: 16, copies: 16}\n"
 
 
@@ -40,6 +44,16 @@ def write_bag(path, pictures, fps):
             header = store.types["std_msgs/msg/Header"](stamp, "camera")
             message = store.types[kind](header, "jpeg", cv2.imencode(".jpg", bgr)[1].ravel())
             bag.write(connection, stamp_ns, store.serialize_cdr(message, kind))
+    return path
+
+
+def write_tlog(path, seconds, deck_s=0):
+    autopilot = Autopilot()
+    with path.open("wb") as log:
+        for step in range(20 * seconds):
+            autopilot.depth = DEPTH_M * (step >= 20 * deck_s)
+            for packet in packets(autopilot.datagram(step / 20)):
+                log.write(tlog_record(packet, START_NS + step * 50_000_000))
     return path
 
 

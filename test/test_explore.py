@@ -5,6 +5,7 @@ import json
 import cv2
 import numpy as np
 import pytest
+import torch
 from scenes import QUICK, usual_names, views, write_folder
 
 from o2exp_ros.mission.folder import Mission
@@ -92,6 +93,20 @@ def test_an_update_that_forgets_is_dropped(explore, tmp_path):
     model, output = explore(footage(tmp_path / "dive", ("sponge",), 3), reckless)
     assert "update dropped: it forgot" in output
     assert model.checksum == read_whole_model(None).checksum
+
+
+@pytest.mark.parametrize(
+    ("loss", "cause"),
+    [(lambda: torch.tensor(torch.nan), "not finite"), (lambda: torch.empty(2**60), "allocate")],
+)
+def test_an_update_that_gives_nan_or_runs_out_of_memory_is_dropped(
+    explore, tmp_path, monkeypatch, loss, cause
+):
+    monkeypatch.setattr("o2exp_ros.training.incremental.ekd_loss", lambda *_: loss())
+    model, output = explore(footage(tmp_path / "dive", ("sponge",), 3), "learn: {frames: 3, copies: 3}")
+    assert "update dropped" in output and cause in output
+    with Mission(tmp_path / "mission") as mission:
+        assert len(model.classes) == 3 and (mission.snapshot().samples.labels == -1).sum() > 20
 
 
 @pytest.mark.parametrize("scene", ["sand", "water", "noise", "frozen"])

@@ -5,112 +5,31 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
-import rclpy
-import yaml
-from diagnostic_msgs.msg import DiagnosticArray
+from graphs import HANG_S, O2EXP, alive, ask, children, live
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 from scenes import QUICK, made_up_samples, views, write_bag
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
-from std_srvs.srv import Trigger
 from vision_msgs.msg import Detection2DArray
 
 from o2exp_ros import msg
-from o2exp_ros.nodes.base import LATCHED, QUEUED
+from o2exp_ros.nodes.base import QUEUED
 from o2exp_ros.nodes.messages import image_message, read_samples, samples_message, stamp_of
 from o2exp_ros.nodes.names import SECTIONS
-
-O2EXP = [sys.executable, "-c", "from o2exp_ros.cli.main import main; main()"]
-HANG_S = 400  # not a speed limit: it only ends a test that would never finish
-
-
-class Watcher:
-    """Keeps what the graph publishes, in the order of arrival."""
-
-    def __init__(self):
-        self.node, self.heard = rclpy.create_node("watcher", namespace="o2exp"), []
-        for kind, topic, qos in (
-            (Detection2DArray, "detections", QUEUED),
-            (msg.UpdateStatus, "update_status", LATCHED),
-            (msg.ClassList, "classes", LATCHED),
-            (DiagnosticArray, "/diagnostics", QUEUED),
-        ):
-            self.listen(kind, topic, qos)
-
-    def listen(self, kind, topic, qos):
-        self.node.create_subscription(kind, topic, self.heard.append, qos)
-
-    def of(self, kind):
-        return [message for message in self.heard if isinstance(message, kind)]
-
-    def states(self):
-        return [status.state for status in self.of(msg.UpdateStatus)]
-
-    def names(self):
-        return {
-            d.results[0].hypothesis.class_id for array in self.of(Detection2DArray) for d in array.detections
-        }
-
-    def until(self, condition, meanwhile=lambda: None):
-        deadline = time.monotonic() + HANG_S
-        while not condition():
-            assert time.monotonic() < deadline
-            meanwhile()
-            rclpy.spin_once(self.node, timeout_sec=0.1)
-
-    def update_now(self):
-        client = self.node.create_client(Trigger, "update_now")
-        self.until(client.service_is_ready)
-        answer = client.call_async(Trigger.Request())
-        self.until(answer.done)
-        return answer.result().success
-
-
-@pytest.fixture
-def watcher():
-    rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
-    watcher = Watcher()
-    yield watcher
-    watcher.node.destroy_node()
-    rclpy.shutdown()
-
-
-@contextmanager
-def live(*arguments):
-    with subprocess.Popen([*O2EXP, "live", *map(str, arguments)]) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
-def children(process):
-    pids = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    return {
-        Path(f"/proc/{pid}/cmdline").read_text().split("\0")[3].rpartition(".")[2]: int(pid) for pid in pids
-    }
 
 
 def has_driver():
     try:
         return bool(ctypes.CDLL("libcuda.so.1"))
     except OSError:
-        return False
-
-
-def alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
         return False
 
 
@@ -148,7 +67,7 @@ def test_a_bag_is_learned_while_detection_goes_on_and_a_restart_carries_on(watch
         assert b"already running in /o2exp" in second.stderr
 
         nodes = children(process)
-        assert set(nodes) == set(SECTIONS)
+        assert set(nodes) == set(SECTIONS) - {"recorder"}
         with_torch = {
             name for name, pid in nodes.items() if "libtorch" in Path(f"/proc/{pid}/maps").read_text()
         }
@@ -167,44 +86,58 @@ def test_a_bag_is_learned_while_detection_goes_on_and_a_restart_carries_on(watch
         assert not watcher.states()  # without another update
 
 
-def test_a_camera_topic_simulated_time_rviz_and_killed_processes(watcher, tmp_path):
+def test_a_camera_topic_a_looping_clock_and_killed_processes(watcher, tmp_path):
     camera = watcher.node.create_publisher(Image, "/camera", qos_profile_sensor_data)
     clock = watcher.node.create_publisher(Clock, "/clock", QUEUED)
     image = image_message(views((), 1, 0)[0].bgr[::4, ::4], Header(stamp=stamp_of(123), frame_id="front"))
-    (display,) = yaml.safe_load((Path(__file__).parents[1] / "config" / "o2exp.rviz").read_text())[
-        "Visualization Manager"
-    ]["Displays"]
-    assert (display["Class"], display["Topic"]["Reliability Policy"]) == (
-        "rviz_default_plugins/Image",
-        "Reliable",
-    )
-    watcher.listen(Image, display["Topic"]["Value"], display["Topic"]["Depth"])
+    watcher.listen(Image, "image_annotated")
 
     def show(seconds):
         camera.publish(image)
         clock.publish(Clock(clock=stamp_of(seconds * 10**9)))
         time.sleep(0.03)
 
-    with live("--source", "topic:/camera", "--mission", tmp_path / "mission", "--use-sim-time") as process:
+    def is_due_in(seconds):
+        status = watcher.statuses.get("/o2exp/incremental_trainer")
+        return status and [pair.value for pair in status.values] == [seconds]
+
+    with live(
+        "--source", "topic:/camera", "--mission", tmp_path / "mission", "--use-sim-time", "--mavlink", "none"
+    ) as process:
         watcher.until(
-            lambda: watcher.of(Image) and watcher.of(Detection2DArray) and watcher.states(), lambda: show(299)
+            lambda: watcher.of(Image) and watcher.of(Detection2DArray) and watcher.states(),
+            lambda: show(1000),
         )
         assert (watcher.of(Image)[0].header, watcher.of(Image)[0].width) == (image.header, 576)
         assert watcher.of(Detection2DArray)[0].header == image.header
-        speakers = {f"/o2exp/{name}" for name in SECTIONS}
-        watcher.until(
-            lambda: {a.status[0].name for a in watcher.of(DiagnosticArray)} == speakers, lambda: show(299)
-        )
+        speakers = {f"/o2exp/{name}" for name in SECTIONS if name != "recorder"}
+        watcher.until(lambda: set(watcher.statuses) == speakers, lambda: show(1000))
+        for seconds, left in ((1000, "300"), (1200, "100"), (1000, "100"), (1099, "1")):  # the bag loops
+            watcher.statuses.clear()
+            watcher.until(partial(is_due_in, left), partial(show, seconds))
         assert watcher.states() == ["idle"]
-        watcher.until(lambda: watcher.states()[-1] == "nothing", lambda: show(301))
+        watcher.until(lambda: watcher.states()[-1] == "nothing", lambda: show(1101))
 
         os.kill(children(process)["detector"], signal.SIGKILL)
         image.header.frame_id = "later"
-        watcher.until(lambda: watcher.of(Detection2DArray)[-1].header.frame_id == "later", lambda: show(301))
+        watcher.until(lambda: watcher.of(Detection2DArray)[-1].header.frame_id == "later", lambda: show(1101))
 
         nodes = children(process)
         process.kill()
         watcher.until(lambda: not any(map(alive, nodes.values())))
+
+
+def test_a_looping_recording_is_counted_once(watcher, tmp_path):
+    bag = write_bag(
+        tmp_path / "bag", [view.bgr for view in views(("echinus", "sponge"), 4, 4, step_s=9)], fps=2
+    )
+    with live("--source", bag, "--mission", tmp_path / "m", "--use-sim-time", "--loop", "--role", "topside"):
+        arrays, counts = watcher.on["detections"], []
+        for frames in (16, 32):
+            watcher.until(lambda: len(arrays) >= frames)  # noqa: B023
+            counts.append(ask(tmp_path / "m", "SELECT count(*), (SELECT count(*) FROM samples) FROM tracks"))
+        watcher.until_said("sample_buffer", "played before")
+    assert counts[0] == counts[1] and 0 < counts[0][0] < len({d.id for a in arrays for d in a.detections}) / 4
 
 
 def test_the_demo_plays_the_four_scenarios(tmp_path):
@@ -218,6 +151,7 @@ def test_the_demo_plays_the_four_scenarios(tmp_path):
     assert (second["echinus"], second["starfish"]) == ("echinus", "starfish")
     assert third == {kind: second[kind] for kind in first} | {"sponge": "unknown"}
     assert fourth == second | {"sponge": "novel_3"}
+    assert float(output.partition("sightings: median ")[2].split()[0]) < 15  # centimetres
     assert len(json.loads(subprocess.check_output([*O2EXP, "classes", "--mission", folder, "--json"]))) == 6
     with av.open(folder / "demo.mp4") as video:
         assert sum(1 for _ in video.decode()) > 50

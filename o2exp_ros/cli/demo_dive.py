@@ -1,19 +1,25 @@
 """The demo's dive: the simulated vehicle streams, the graph works, and the audience reports."""
 
+import socket
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
+
 from o2exp_ros.errors import InputError
+from o2exp_ros.mission.folder import Mission
 from o2exp_ros.nodes.audience import Audience
 from o2exp_ros.nodes.graph import Dive
+from o2exp_ros.nodes.names import NO_MAVLINK
 from o2exp_ros.nodes.supervisor import Supervisor
 from o2exp_ros.settings import Settings
+from o2exp_ros.sim.autopilot import Autopilot
 from o2exp_ros.sim.film import Film
 from o2exp_ros.sim.scenarios import SCENARIOS
 from o2exp_ros.sim.story import Story
-from o2exp_ros.sim.vehicle import at_camera_rate, free_port, stream
+from o2exp_ros.sim.vehicle import at_camera_rate, free_ports, stream
 from o2exp_ros.sources.recording import Recording
 
 _WAIT_S = 300.0
@@ -47,9 +53,12 @@ class _Reporter:
             self.follow_updates()
 
 
-def _play_story(port: int, audience: Audience, reporter: _Reporter, film: Film) -> None:
-    story, caption = Story(), ""
+def _play_story(
+    port: int, send: Callable[[bytes], int], audience: Audience, reporter: _Reporter, film: Film
+) -> Story:
+    story, autopilot, caption = Story(), Autopilot(), ""
     for _ in stream(story.pictures(), port):
+        send(autopilot.datagram(story.seconds))
         reporter.follow_updates()
         story.discovered, story.updates = reporter.discovered, reporter.finished
         if story.caption != caption:
@@ -62,6 +71,15 @@ def _play_story(port: int, audience: Audience, reporter: _Reporter, film: Film) 
     for number in range(len(SCENARIOS)):
         called = ", ".join(f"{kind} = {name}" for kind, name in story.usual_names(number).items())
         print(f"  Scenario {number + 1}: {called}")
+    return story
+
+
+def _print_misplacement(story: Story, folder: Path) -> None:
+    with Mission(folder) as mission:
+        errors = 100 * story.misplacement(mission.places())
+    if len(errors):
+        median, most = np.percentile(errors, [50, 95])
+        print(f"Position error of {len(errors)} sightings: median {median:.1f} cm, 95% within {most:.1f} cm")
 
 
 def _play_footage(footage: Recording, port: int, audience: Audience, reporter: _Reporter, film: Film) -> None:
@@ -80,19 +98,30 @@ def fly(
     footage: Recording | None, folder: Path, model: Path | None, settings: Settings, namespace: str
 ) -> Path:
     """Returns the annotated video's path."""
-    port, video = free_port(), folder / "demo.mp4"
+    (port, mavlink_port), video, story = free_ports(2), folder / "demo.mp4", None
     dive = Dive(
-        source=f"udp://127.0.0.1:{port}", mission=folder, settings=settings, model=model, namespace=namespace
+        source=f"udp://127.0.0.1:{port}",
+        mavlink=f"udp://127.0.0.1:{mavlink_port}" if footage is None else NO_MAVLINK,
+        mission=folder,
+        settings=settings,
+        model=model,
+        namespace=namespace,
+        log_level="error",
     )
     with ExitStack() as stack:
-        graph = stack.enter_context(Supervisor(dive, log_level="error"))
+        graph = stack.enter_context(Supervisor(dive))
         audience = stack.enter_context(Audience(dive.absolute_namespace))
         reporter = _Reporter(graph, audience)
         reporter.say(f"Starting the graph; watch {dive.absolute_namespace}/image_annotated in RViz")
         reporter.wait(audience.ready, "the graph to start")
         film = stack.enter_context(Film(video))
         if footage is None:
-            _play_story(port, audience, reporter, film)
+            link = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            story = _play_story(
+                port, lambda data: link.sendto(data, ("127.0.0.1", mavlink_port)), audience, reporter, film
+            )
         else:
             _play_footage(footage, port, audience, reporter, film)
+    if story:
+        _print_misplacement(story, folder)
     return video

@@ -2,11 +2,25 @@
 
 from tqdm import tqdm
 
+from o2exp_ros.camera import Camera
 from o2exp_ros.cli.classes import print_classes
-from o2exp_ros.cli.options import Config, Fps, Model, NewMission, Period, Source, Topic, dive_settings
+from o2exp_ros.cli.options import (
+    Config,
+    Fps,
+    Model,
+    NewMission,
+    Period,
+    Source,
+    StartTime,
+    Tlog,
+    Topic,
+    footage,
+)
+from o2exp_ros.config import overridden, read_settings
+from o2exp_ros.exploration.fixtures import read_mask
 from o2exp_ros.mission.writer import MissionWriter, dated_folder, starting_model
 from o2exp_ros.runtime.engine import check_engine
-from o2exp_ros.sources.recording import open_recording
+from o2exp_ros.sources.footage import open_footage
 
 
 def explore(
@@ -17,10 +31,14 @@ def explore(
     config: Config = None,
     fps: Fps = 1.0,
     topic: Topic = None,
+    tlog: Tlog = None,
+    start_time: StartTime = None,
 ) -> None:
     """Run the whole loop on a recording, and keep what it learns in a mission."""
-    settings = dive_settings(config, period)
-    recording = open_recording(source, fps=fps, topic=topic)
+    settings = overridden(read_settings(config), {} if period is None else {"learn.period": period})
+    read_mask(settings.sample.mask)
+    Camera(settings.camera)
+    recording = open_footage(source, footage(fps, topic, tlog, start_time))
     folder = mission or dated_folder()
     check_engine(starting_model(folder, model), settings.detect)
     with MissionWriter(folder, model, settings.sample) as writer:

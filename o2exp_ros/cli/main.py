@@ -10,6 +10,7 @@ import typer
 from o2exp_ros.cli import (
     bench,
     calibrate,
+    check,
     classes,
     demo,
     detect,
@@ -30,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_DIVING = (demo.demo, live.live, explore.explore, detect.detect, teach.teach, classes.classes)
+_DIVING = (demo.demo, check.check, live.live, explore.explore, detect.detect, teach.teach, classes.classes)
 for command in (*_DIVING, outline.outline, train.train, calibrate.calibrate, evaluate.evaluate, bench.bench):
     app.command()(command)
 

@@ -6,11 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from o2exp_ros.config import overridden, read_settings
 from o2exp_ros.errors import InputError
 from o2exp_ros.mission.folder import Mission
 from o2exp_ros.modelfile import ModelFile, read_whole_model
-from o2exp_ros.settings import Settings
+from o2exp_ros.sources.footage import Footage
 
 Source = Annotated[Path, Argument(help="A video, an image, a folder of images or a rosbag2")]
 DatasetPath = Annotated[Path, Argument(help="A COCO, Pascal VOC or YOLO data set")]
@@ -24,10 +23,16 @@ NewMission = Annotated[
 Period = Annotated[float | None, Option(help="Seconds between updates; 300 unless the config says otherwise")]
 Fps = Annotated[float, Option(help="Frames a second of a folder of images")]
 Topic = Annotated[str | None, Option(help="The image topic to read from a bag that has several")]
+Tlog = Annotated[Path | None, Option(help="The recording's MAVLink log, or a folder of logs")]
+StartTime = Annotated[
+    str | None, Option(help="When the recording began: ISO 8601, local unless it has a zone; or log")
+]
 
 
-def dive_settings(config: Path | None, period: float | None) -> Settings:
-    return overridden(read_settings(config), {} if period is None else {"learn.period": period})
+def footage(fps: float, topic: str | None, tlog: Path | None, start_time: str | None) -> Footage:
+    return Footage(
+        fps=fps, topic=topic or "", tlog=str(tlog.absolute()) if tlog else "", start_time=start_time or ""
+    )
 
 
 def split_names(text: str, option: str) -> list[str]:

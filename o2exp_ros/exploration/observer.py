@@ -6,6 +6,7 @@ import numpy as np
 
 from o2exp_ros.classes import FAMILIAR, UNKNOWN
 from o2exp_ros.detections import Detections
+from o2exp_ros.exploration.fixtures import Fixtures, read_mask
 from o2exp_ros.exploration.motion import difference, scene_motion, thumbnail
 from o2exp_ros.exploration.sampling import make_keyframe
 from o2exp_ros.exploration.tracking import Tracker
@@ -38,10 +39,11 @@ class Observer:
 
     def __init__(self, engine: Engine, settings: SampleSettings, *, first_track: int) -> None:
         self.engine = engine
-        self._settings = settings
+        self.settings = settings
         self._tracker = Tracker(first_track=first_track)
         self._previous = self._sampled = np.zeros((0, 0), np.uint8)
         self._previous_ns = self._sampled_ns = 0
+        self._fixtures = Fixtures()
         self._rng = np.random.default_rng(0)
 
     def glance(self, frame: Frame) -> Glance:
@@ -55,24 +57,31 @@ class Observer:
 
     def observe(self, glance: Glance) -> Detections:
         """The confident detections, tracked, in the pixels of the detector's size."""
-        found = self.engine.sightings(glance.maps, glance.frame.bgr.shape[:2])
+        size_hw = glance.frame.bgr.shape[:2]
+        found = self.engine.sightings(glance.maps, size_hw)
+        if mask := read_mask(self.settings.mask):
+            found = found[~mask.hides(found.xyxy, size_hw[::-1])]
+        self._fixtures.follow(glance.frame.bgr, glance.motion)
         return self._tracker.track(found, glance.motion, glance.seconds)
 
     def sample(self, glance: Glance, found: Detections) -> Keyframe | None:
         """A keyframe, if one is due and the frame has samples. That takes another pass of the trunk."""
         # A clock that stands still or runs backwards is no reason to wait.
-        recent = 0 < glance.frame.stamp_ns - self._sampled_ns < self._settings.interval * 1e9
+        recent = 0 < glance.frame.stamp_ns - self._sampled_ns < self.settings.interval * 1e9
         if (recent and glance.motion is not None) or difference(self._sampled, glance.small) < _LEAST_CHANGE:
             return None
-        if (keyframe := self._keyframe(glance.frame, glance.maps, found)) is not None:
+        if (keyframe := self._keyframe(glance, found)) is not None:
             self._sampled, self._sampled_ns = glance.small, glance.frame.stamp_ns
         return keyframe
 
-    def _keyframe(self, frame: Frame, maps: Features, found: Detections) -> Keyframe | None:
+    def _keyframe(self, glance: Glance, found: Detections) -> Keyframe | None:
+        frame = glance.frame
         # An animal cut by the frame's edge would be learned, and clustered, as half an animal.
         size_wh = np.array(frame.bgr.shape[1::-1])
         whole = (found.xyxy[:, :2] > _EDGE).all(1) & (found.xyxy[:, 2:] < size_wh - _EDGE).all(1)
-        unknown = found[(found.labels == UNKNOWN) & whole][: self._settings.per_frame]
+        unknown = found[(found.labels == UNKNOWN) & whole]
+        if len(unknown):
+            unknown = unknown[~self._fixtures.among(unknown.xyxy)][: self.settings.per_frame]
         if not len(unknown):
             return None
 
@@ -80,4 +89,4 @@ class Observer:
         familiar = found[np.isin(found.labels, base) & whole][-_FAMILIAR_ANIMALS:]
         familiar = replace(familiar, labels=np.full(len(familiar), FAMILIAR))
         sampled = Detections.joined([unknown, familiar])
-        return make_keyframe(self.engine, frame, maps, sampled, found.xyxy, self._rng)
+        return make_keyframe(self.engine, frame, glance.maps, sampled, found.xyxy, self._rng)

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from o2exp_ros.classes import UNKNOWN, with_discovered
+from o2exp_ros.classes import MOST_CLASSES, UNKNOWN, with_discovered
 from o2exp_ros.detections import box_iou
 from o2exp_ros.exploration.learning import Material, learn
 from o2exp_ros.exploration.lesson import richest_keyframes
@@ -68,8 +68,10 @@ def _update(store: Store, cluster: Cluster, settings: Settings) -> Outcome:
     current = store.model(version)
     base = store.model(0) if version else current
     labels = cluster(snapshot.samples, stoniness(base, snapshot.samples.embeddings), len(current.classes))
-    samples = replace(snapshot.samples, labels=labels)
+    samples = replace(snapshot.samples, labels=np.where(labels < MOST_CLASSES, labels, UNKNOWN))
     learned = samples[waiting & (samples.labels >= 0)]
+    if not len(learned) and labels.max() >= MOST_CLASSES:
+        return Outcome("dropped", f"update dropped: a model has room for {MOST_CLASSES} classes")
     if not len(learned):
         return Outcome("nothing", f"nothing to learn: no group stands out among {waiting.sum()} samples")
 

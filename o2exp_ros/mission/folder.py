@@ -56,7 +56,14 @@ class Mission:
         return int(self._db.execute("SELECT max(version) FROM models").fetchone()[0])
 
     def model(self, version: int) -> ModelFile:
-        return ModelFile.read(model_path(self.folder, version))
+        path = model_path(self.folder, version)
+        if (model := ModelFile.read(path)).checksum != self.checksum(version):
+            raise InputError(f"{path}: is not the model that the mission stored")
+        return model
+
+    def checksum(self, version: int) -> str:
+        query = "SELECT max(sha256) FROM models WHERE version = ?"
+        return str(self._db.execute(query, (version,)).fetchone()[0])
 
     def newest_model(self) -> ModelFile:
         """The whole of it."""
@@ -66,6 +73,12 @@ class Mission:
         """How many tracks each class has."""
         counts = dict(self._db.execute("SELECT label, count(*) FROM tracks GROUP BY label"))
         return [counts.get(info.id, 0) for info in classes]
+
+    def places(self) -> np.ndarray:
+        """East and north (N, 2) on the seabed of the sightings that have a class and a place."""
+        query = """SELECT seabed_east, seabed_north FROM sightings JOIN tracks ON id = track
+                   WHERE label >= 0 AND seabed_east IS NOT NULL"""
+        return np.array(self._db.execute(query).fetchall()).reshape(-1, 2)
 
     def first_free_track(self) -> int:
         query = "SELECT max(id) FROM (SELECT max(id) AS id FROM tracks UNION SELECT max(track) FROM samples)"

@@ -1,10 +1,8 @@
-"""The mission's database. A change here needs a new version and a migration from the old ones."""
+"""The mission's database, as the steps from each format to the next. A released step never changes."""
 
-FORMAT_VERSION = 1
+import sqlite3
 
-SCHEMA = f"""
-PRAGMA user_version = {FORMAT_VERSION};
-
+_FIRST = """
 CREATE TABLE models (
     version INTEGER PRIMARY KEY,
     created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),
@@ -37,3 +35,25 @@ CREATE TABLE tracks (
     lead INTEGER NOT NULL
 );
 """
+_SIGHTINGS = """
+CREATE TABLE sightings (
+    track INTEGER PRIMARY KEY REFERENCES tracks,
+    stamp_ns INTEGER NOT NULL,
+    score REAL,
+    merit REAL,
+    x0 REAL, y0 REAL, x1 REAL, y1 REAL,
+    depth REAL, altitude REAL, roll REAL, pitch REAL, yaw REAL,
+    east REAL, north REAL, latitude REAL, longitude REAL, tilt REAL,
+    seabed_east REAL, seabed_north REAL, seabed_depth REAL, seabed_latitude REAL, seabed_longitude REAL
+);
+INSERT INTO sightings (track, stamp_ns) SELECT id, first_stamp_ns FROM tracks;
+"""
+_STEPS = (_FIRST, _SIGHTINGS)
+FORMAT_VERSION = len(_STEPS)
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Bring an empty or older database to the present format. Each step is all or nothing."""
+    (found,) = db.execute("PRAGMA user_version").fetchone()
+    for version, step in enumerate(_STEPS[found:], found + 1):
+        db.executescript(f"BEGIN; {step} PRAGMA user_version = {version}; COMMIT;")

@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import logging
 import os
 import sqlite3
 from collections.abc import Sequence
@@ -9,24 +10,24 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
+from o2exp_ros.camera import Camera
 from o2exp_ros.classes import UNKNOWN
-from o2exp_ros.detections import NO_TRACK, Detections
+from o2exp_ros.detections import NO_TRACK
 from o2exp_ros.errors import InputError
 from o2exp_ros.files import write_atomically
 from o2exp_ros.mission.folder import DATABASE, Mission, frame_path, model_path
-from o2exp_ros.mission.schema import SCHEMA
+from o2exp_ros.mission.recovery import newest_sound, release_lost_classes, sound_base
+from o2exp_ros.mission.schema import migrate
+from o2exp_ros.mission.sightings import Sighted, note
 from o2exp_ros.modelfile import ModelFile, read_whole_model
 from o2exp_ros.samples import Keyframe, Samples
 from o2exp_ros.settings import SampleSettings
 
+_log = logging.getLogger(__name__)
+
 # What a sample's score is worth drops by this with each later keyframe, so that old ones make room.
 _AGEING = 1e-4
 
-# A running majority vote (Boyer and Moore), so that one wrong frame does not rename a track.
-_NOTE_TRACK = """
-    INSERT INTO tracks VALUES (?, ?, ?, 1) ON CONFLICT (id) DO UPDATE SET
-        label = iif(lead = 0, excluded.label, label),
-        lead = lead + iif(lead = 0 OR label = excluded.label, 1, -1)"""
 _NOTE_KEYFRAME = """
     INSERT INTO keyframes (stamp_ns, sha256) VALUES (?, ?)
     ON CONFLICT (sha256) DO UPDATE SET stored = 1 RETURNING id"""
@@ -46,9 +47,10 @@ def starting_model(folder: Path, model: Path | None) -> ModelFile:
             raise InputError(f"{folder}: exists and is not a mission; choose a new or empty folder")
         return read_whole_model(model)
     with Mission(folder) as mission:
-        if model is not None and read_whole_model(model).checksum != mission.model(0).checksum:
+        if model is not None and read_whole_model(model).checksum != mission.checksum(0):
             raise InputError(f"{folder}: was started with another model than {model}; leave the model out")
-        return mission.newest_model()
+        base, _ = sound_base(mission, model)
+        return base.updated(newest_sound(mission, base)[1])
 
 
 def _lock(folder: Path) -> int:
@@ -74,7 +76,7 @@ class MissionWriter(Mission):
     """Opens the mission, or creates it from `model` (by default the shipped one)."""
 
     def __init__(self, folder: Path, model: Path | None, settings: SampleSettings) -> None:
-        self._settings = settings
+        self.settings = settings
         start = starting_model(folder, model)
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -86,28 +88,42 @@ class MissionWriter(Mission):
         except OSError as error:
             raise InputError(f"{folder}: cannot write the mission: {error.strerror}") from error
         super().__init__(folder)
-        self.classes = start.classes
+        migrate(self._db)
+        self.recover(model)
 
     def close(self) -> None:
         super().close()
         os.close(self._lock)
 
-    def note_tracks(self, stamp_ns: int, found: Detections, fingerprint: bytes | None = None) -> bool:
-        """Whether the frame is new. One with a fingerprint is counted once, however often it comes."""
+    def recover(self, spare: Path | None = None) -> None:
+        """Make the newest model one that can be read, by going back to the last that can."""
+        base, replaced = sound_base(self, spare)
+        if replaced:
+            write_atomically(model_path(self.folder, 0), base.to_bytes())
+            _log.warning("%s was damaged, and has been restored", model_path(self.folder, 0))
+        (version, model), lost = newest_sound(self, base), self.version()
+        if version != lost:
+            with self._db:
+                release_lost_classes(self._db, self.folder / f"with-model-{lost}.sqlite", len(model.classes))
+                self._add_model(
+                    model if version else ModelFile({}, base.settings, base.classes, base.checksum)
+                )
+            _log.warning("%s is damaged; going on from model %d", model_path(self.folder, lost), version)
+        self.classes = model.classes
+
+    def _add_model(self, update: ModelFile) -> None:
+        version = self.version() + 1
+        write_atomically(model_path(self.folder, version), update.to_bytes())
+        self._db.execute("INSERT INTO models (version, sha256) VALUES (?, ?)", (version, update.checksum))
+
+    def note_frames(
+        self, frames: Sequence[Sighted], camera: Camera, fingerprint: bytes | None = None
+    ) -> bool:
+        """Whether they are new. Frames with a fingerprint are counted once, however often they come."""
         with self._db:
             if new := fingerprint is None or self._db.execute(_NOTE_FRAME, (fingerprint,)).rowcount > 0:
-                self._vote(stamp_ns, found)
+                note(self._db, frames, camera)
         return new
-
-    def note_frames(self, frames: Sequence[tuple[int, Detections]]) -> None:
-        """`note_tracks` for several stamped frames, with one wait for the disk."""
-        with self._db:
-            for stamp_ns, found in frames:
-                self._vote(stamp_ns, found)
-
-    def _vote(self, stamp_ns: int, found: Detections) -> None:
-        rows = zip(found.tracks.tolist(), found.labels.tolist(), strict=True)
-        self._db.executemany(_NOTE_TRACK, [(track, stamp_ns, label) for track, label in rows])
 
     def add_keyframe(self, keyframe: Keyframe) -> None:
         """Buffer its samples, unless the mission has seen this very picture before."""
@@ -139,7 +155,7 @@ class MissionWriter(Mission):
             """DELETE FROM samples WHERE id IN (SELECT id FROM (
                    SELECT id, row_number() OVER (PARTITION BY track ORDER BY score DESC) AS rank
                    FROM samples WHERE label = ?) WHERE rank > ?) RETURNING keyframe""",
-            (UNKNOWN, self._settings.views_per_track),
+            (UNKNOWN, self.settings.views_per_track),
         ).fetchall()
         # Half the room is the newest samples', so that strong old junk cannot shut out a faint new animal.
         overflow = self._db.execute(
@@ -148,7 +164,7 @@ class MissionWriter(Mission):
                    ORDER BY row_number() OVER (ORDER BY id DESC) <= ? DESC, score + ? * keyframe DESC
                    LIMIT -1 OFFSET ?
                ) RETURNING keyframe""",
-            (UNKNOWN, self._settings.capacity // 2, _AGEING, self._settings.capacity),
+            (UNKNOWN, self.settings.capacity // 2, _AGEING, self.settings.capacity),
         ).fetchall()
         in_use = "SELECT 1 FROM samples WHERE keyframe = ? AND label >= ?"
         emptied = [
@@ -162,14 +178,12 @@ class MissionWriter(Mission):
         self, update: ModelFile | None, parent_version: int, judged: Samples, taught: Sequence[Keyframe] = ()
     ) -> int:
         """Store the update, the samples' labels and taught frames, all or nothing. Returns the version."""
-        (base,) = self._db.execute("SELECT sha256 FROM models WHERE version = 0").fetchone()
-        if parent_version != self.version() or (update is not None and update.base_checksum != base):
+        if parent_version != self.version() or (update and update.base_checksum != self.checksum(0)):
             raise InputError(f"{self.folder}: the update was not made from this mission's newest model")
         with self._db:
             if update is not None:
-                write_atomically(model_path(self.folder, parent_version + 1), update.to_bytes())
-                insert = "INSERT INTO models (version, sha256) VALUES (?, ?)"
-                self._db.execute(insert, (parent_version + 1, update.checksum))
+                self.model(0).check_update(update)
+                self._add_model(update)
             for keyframe in taught:
                 self._store(keyframe)
             newest = int(judged.ids.max(initial=0))
@@ -185,7 +199,7 @@ class MissionWriter(Mission):
 def _create(folder: Path, base: ModelFile) -> None:
     write_atomically(model_path(folder, 0), base.to_bytes())
     with closing(sqlite3.connect(":memory:")) as db:
-        db.executescript(SCHEMA)
+        migrate(db)
         db.execute("INSERT INTO models (version, sha256) VALUES (0, ?)", (base.checksum,))
         db.commit()
         write_atomically(folder / DATABASE, db.serialize())

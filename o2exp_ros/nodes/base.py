@@ -13,16 +13,18 @@ from typing import Any
 
 import cv2
 import rclpy
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
-from rcl_interfaces.msg import ParameterDescriptor
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from o2exp_ros.config import FIELDS, overridden
 from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
-from o2exp_ros.nodes.names import SECTIONS
+from o2exp_ros.nodes.names import frame_name
+from o2exp_ros.nodes.parameters import descriptor, is_like_a_setting, settings_of
 from o2exp_ros.settings import Settings
 
 # Reliable, because Fast DDS loses most best-effort images; shallow, so that old frames are dropped.
@@ -39,19 +41,50 @@ class GraphNode(Node):
         super().__init__(name)
         self.stopping = threading.Event()
         self.failure: Exception | None = None
-        values = {
-            setting: self.parameter(setting, field.default, field.metadata["about"])
-            for setting, field in FIELDS.items()
-            if setting.partition(".")[0] in SECTIONS[name]
-        }
-        self.settings = overridden(Settings(), values)
-        self._status = (OK, "running")
+        self.values: dict[str, str] = {}  # shown with the diagnostic status
+        self._conditions: dict[str, tuple[bytes, str]] = {}
+        # ROS passes over a parameter that no one declares, such as a misspelt one.
+        overridden(
+            Settings(), {n: p.value for n, p in self._parameter_overrides.items() if is_like_a_setting(n)}
+        )
+        declared = [
+            self.declare_parameter(n, v, descriptor(n)) for n, v in settings_of(name, Settings()).items()
+        ]
+        self.settings = self._changed(Settings(), declared)
+        self.add_on_set_parameters_callback(self._vet)
+        self.add_post_set_parameters_callback(self._adopt)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", QUEUED)
         self.every(1.0, self._diagnose)
 
+    def _changed(self, settings: Settings, parameters: list[Parameter]) -> Settings:
+        changed = overridden(settings, {p.name: p.value for p in parameters if p.name in FIELDS})
+        self.check(changed)
+        return changed
+
+    def _vet(self, parameters: list[Parameter]) -> SetParametersResult:
+        try:
+            self._changed(self.settings, parameters)
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    def _adopt(self, parameters: list[Parameter]) -> None:
+        self.settings = self._changed(self.settings, parameters)
+
+    def check(self, settings: Settings) -> None:
+        """Raise InputError for settings with which this node could not work."""
+
     def parameter(self, name: str, default: Any, about: str) -> Any:
-        descriptor = ParameterDescriptor(description=about, read_only=True, dynamic_typing=True)
-        return self.declare_parameter(name, default, descriptor).value
+        """One that is no setting, and is read at the start."""
+        described = ParameterDescriptor(description=about, read_only=True, dynamic_typing=True)
+        return self.declare_parameter(name, default, described).value
+
+    def frame(self, name: str) -> str:
+        return frame_name(self.get_namespace(), name)
+
+    @property
+    def on_sim_time(self) -> bool:
+        return bool(self.get_parameter("use_sim_time").value)
 
     def every(self, seconds: float, action: Callable[[], None]) -> None:
         """A housekeeping timer: it runs even while simulated time stands still."""
@@ -68,21 +101,30 @@ class GraphNode(Node):
 
         threading.Thread(target=guarded, daemon=True).start()
 
-    def report(self, level: bytes, message: str) -> None:
-        """Set the node's diagnostic status, and log it if it is news."""
-        if (level, message) != self._status:
+    def report(self, level: bytes, message: str, about: str = "") -> None:
+        """Set what the diagnostics say `about` one thing, and log it if it is news. No message clears it."""
+        if message and (level, message) != self._conditions.get(about):
             if level == OK:
                 self.get_logger().info(message)
-            else:
+            elif level == WARN:
                 self.get_logger().warning(message)
-        self._status = (level, message)
+            else:
+                self.get_logger().error(message)
+        self._conditions[about] = (level, message)
+
+    def report_storing(self, what: str, trouble: str) -> None:
+        self.report(ERROR, trouble and f"storing has stopped for {what}: {trouble}", f"storing {what}")
 
     def _diagnose(self) -> None:
         if self.failure is not None:
             raise self.failure
-        level, message = self._status
+        worst_first = sorted((c for c in list(self._conditions.values()) if c[1]), reverse=True)
         status = DiagnosticStatus(
-            level=level, name=self.get_fully_qualified_name(), message=message, hardware_id="o2exp"
+            level=worst_first[0][0] if worst_first else OK,
+            name=self.get_fully_qualified_name(),
+            message=". ".join(message for _, message in worst_first) or "running",
+            hardware_id="o2exp",
+            values=[KeyValue(key=key, value=value) for key, value in self.values.items()],
         )
         array = DiagnosticArray(status=[status])
         array.header.stamp = self.get_clock().now().to_msg()

@@ -2,29 +2,35 @@
 
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
+from o2exp_ros.camera import Camera
 from o2exp_ros.errors import InputError
 from o2exp_ros.frame import fit
-from o2exp_ros.nodes.base import NEWEST, OK, RECENT, WARN, GraphNode, run_node
-from o2exp_ros.nodes.messages import image_message, nanoseconds, stamp_of
-from o2exp_ros.nodes.names import DEFAULT_SOURCE, TOPIC_PREFIX, is_stream
+from o2exp_ros.mission.archive import VIDEO
+from o2exp_ros.mission.video_archive import VideoArchive
+from o2exp_ros.nodes.base import ERROR, OK, RECENT, WARN, GraphNode, run_node
+from o2exp_ros.nodes.camera_topic import CameraTopic
+from o2exp_ros.nodes.messages import camera_info_message, image_message, nanoseconds, stamp_of
+from o2exp_ros.nodes.names import (
+    DEFAULT_SOURCE,
+    OPTICAL,
+    RESTART_DELAY_S,
+    TOPIC_PREFIX,
+    is_stream,
+    video_advice,
+)
+from o2exp_ros.nodes.player import Player
 from o2exp_ros.settings import ModelSettings
-from o2exp_ros.sources.recording import Recording, open_recording
-from o2exp_ros.sources.ros_image import compressed_to_bgr, image_to_bgr
-from o2exp_ros.sources.stream import check_stream_url, stream_frames
+from o2exp_ros.sources.footage import Footage, open_footage
+from o2exp_ros.sources.stream import Link, public_url, stream_frames
 
-_SILENCE_S = 5.0
-_LONGEST_PAUSE_S = 10.0
-_READERS = {
-    "sensor_msgs/msg/Image": (Image, image_to_bgr),
-    "sensor_msgs/msg/CompressedImage": (CompressedImage, compressed_to_bgr),
-}
+_SILENCE_S = 3.0
+_LOSSY = 0.01  # of the packets
+_COUNTED_TOGETHER = 300  # packets, at least
 
 
 class CameraIngest(GraphNode):
@@ -34,78 +40,88 @@ class CameraIngest(GraphNode):
             self.parameter("source", DEFAULT_SOURCE, "udp://, rtsp://, topic:NAME or a recording")
         )
         self._size = self.parameter("size", ModelSettings.input_size, "Longer side of image_raw, in pixels")
-        self._frame_id = self.parameter("frame_id", "camera", "Frame of images that come without one")
-        fps = self.parameter("fps", 1.0, "Rate at which a folder of images is played")
-        topic = self.parameter("topic", "", "The image topic to play from a bag that has several")
+        self._frame_id = self.parameter(
+            "frame_id", self.frame(OPTICAL), "Frame of images that come without one"
+        )
+        mission = str(self.parameter("mission", "", "The mission folder in which a stream is kept"))
+        footage = Footage(
+            fps=self.parameter("fps", 1.0, "Rate at which a folder of images is played"),
+            topic=str(self.parameter("topic", "", "The image topic to play from a bag that has several")),
+            tlog=str(self.parameter("tlog", "", "The MAVLink log that goes with a recording")),
+            start_time=str(self.parameter("start_time", "", "When a recording began, in ISO 8601")),
+        )
+        loop = self.parameter("loop", False, "Play a recording round and round")
+        self._calibration = Camera(self.settings.camera).calibration
         self._images = self.create_publisher(Image, "image_raw", RECENT)
         self._infos = self.create_publisher(CameraInfo, "camera_info", RECENT)
-        self._last_frame = time.monotonic()
-        self._camera = None
+        self._last_frame, self._trouble = time.monotonic(), ""
+        self._topic: CameraTopic | None = None
+        self._archive: VideoArchive | None = None
+        self._link, self._packets = Link(), (0, 0)
 
         if self._source.startswith(TOPIC_PREFIX):
-            self.every(0.5, self._follow_topic)
+            self._topic = CameraTopic(self, self._source.removeprefix(TOPIC_PREFIX), self._forward)
+            self.every(0.5, self._topic.follow)
         elif is_stream(self._source):
-            check_stream_url(self._source)
+            if mission and self.settings.keep.video:
+                self._archive = VideoArchive(Path(mission) / VIDEO, self.settings.keep.reserve)
+                self._link.keep = self._archive.add
             self.in_background(self._receive)
         else:
-            recording = open_recording(Path(self._source), fps=fps, topic=topic or None)
-            self.in_background(lambda: self._play(recording))
+            recording, player = open_footage(Path(self._source), footage), Player(self, self._publish)
+            self.in_background(lambda: player.play(recording, self._source, loop=loop))
             return
+        self._name = public_url(self._source) if is_stream(self._source) else self._source
+        self.report(OK, f"listening to {self._name}")
         self.every(1.0, self._watch)
 
-    def _publish(self, bgr: np.ndarray, header: Header | None = None) -> None:
-        header = header or Header(stamp=self.get_clock().now().to_msg(), frame_id=self._frame_id)
-        small = fit(bgr, self._size)
-        self._images.publish(image_message(small, header))
-        # A camera matrix of zeros is ROS's way to say "not calibrated".
-        self._infos.publish(CameraInfo(header=header, height=small.shape[0], width=small.shape[1]))
-        self._last_frame = time.monotonic()
-        self.report(OK, "receiving video")
+    def destroy_node(self) -> None:
+        if self._archive:
+            self._archive.close()
+        super().destroy_node()
 
-    def _watch(self) -> None:
-        if time.monotonic() - self._last_frame > _SILENCE_S:
-            hint = "; in BlueOS, add this port as an endpoint of the video stream" * self._source.startswith(
-                "udp"
-            )
-            self.report(WARN, f"no video from {self._source.rpartition('@')[2]}{hint}")
+    def _publish(self, bgr: np.ndarray, header: Header) -> None:
+        header.frame_id = header.frame_id or self._frame_id
+        small = fit(bgr, self._size)
+        size_wh = small.shape[1], small.shape[0]
+        self._images.publish(image_message(small, header))
+        self._infos.publish(camera_info_message(self._calibration, size_wh, header))
+        if self._calibration:
+            unfit = "camera.calibration is for pictures of another shape, so camera.field_of_view is used"
+            self.report(WARN, "" if self._calibration.suits(size_wh) else unfit, "calibration")
+
+    def _forward(self, bgr: np.ndarray, header: Header) -> None:
+        if not nanoseconds(header.stamp):
+            header.stamp = self.get_clock().now().to_msg()
+        self._publish(bgr, header)
+        self._last_frame = time.monotonic()
+        self.report(OK, f"receiving video from {self._name}")
 
     def _receive(self) -> None:
-        for frame in stream_frames(self._source, self.stopping, self._size):
-            age_ns = time.time_ns() - frame.stamp_ns
-            arrival = stamp_of(max(0, self.get_clock().now().nanoseconds - age_ns))
-            self._publish(frame.bgr, Header(stamp=arrival, frame_id=self._frame_id))
-
-    def _play(self, recording: Recording) -> None:
-        """At the recording's own rate, once the detector is ready for its first frame."""
-        while not self.count_publishers("detections"):
-            time.sleep(0.1)
-        due, last_ns = time.monotonic(), None
-        for frame in recording:
-            due += 0 if last_ns is None else min((frame.stamp_ns - last_ns) / 1e9, _LONGEST_PAUSE_S)
-            last_ns = frame.stamp_ns
-            if self.stopping.wait(due - time.monotonic()):
-                return
-            self._publish(frame.bgr)
-        self.report(OK, f"{self._source} has ended; updates go on until Ctrl-C")
-
-    def _follow_topic(self) -> None:
-        """Subscribe once the camera is there, with its type and its reliability."""
-        topic = self.resolve_topic_name(self._source.removeprefix(TOPIC_PREFIX))
-        if self._camera is not None or not (publishers := self.get_publishers_info_by_topic(topic)):
-            return
-        if topic == self._images.topic_name or publishers[0].topic_type not in _READERS:
-            raise InputError(f"{topic}: not a camera's Image or CompressedImage topic")
-        kind, to_bgr = _READERS[publishers[0].topic_type]
-        reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers)
-        qos = NEWEST if reliable else QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-
-        def forward(message: Any) -> None:
+        while not self.stopping.is_set():
             try:
-                self._publish(to_bgr(message), message.header if nanoseconds(message.header.stamp) else None)
-            except InputError as error:
-                self.report(WARN, f"{topic}: {error}")
+                for frame in stream_frames(self._source, self.stopping, self._size, self._link):
+                    age_ns, self._trouble = time.time_ns() - frame.stamp_ns, ""
+                    arrival = stamp_of(max(0, self.get_clock().now().nanoseconds - age_ns))
+                    self._forward(frame.bgr, Header(stamp=arrival))
+            except InputError as error:  # a busy port may come free
+                self._trouble = str(error).removeprefix(f"{self._name}: ")
+                self.stopping.wait(RESTART_DELAY_S)
+                self._trouble = ""
 
-        self._camera = self.create_subscription(kind, topic, forward, qos)
+    def _watch(self) -> None:
+        if trouble := self._topic.trouble if self._topic else self._trouble:
+            self.report(ERROR, f"no video from {self._name}: {trouble}")
+        elif time.monotonic() - self._last_frame > _SILENCE_S:
+            self.report(WARN, f"no video from {self._name}: {video_advice(self._source)}")
+        if self._archive:
+            self.report_storing("video", self._archive.trouble)
+        packets = self._link.depacketizer.received, self._link.depacketizer.lost
+        received, lost = np.subtract(packets, self._packets)
+        if received >= _COUNTED_TOGETHER:
+            self._packets, self.values["packets lost"] = packets, f"{lost / (received + lost):.1%}"
+            lossy = "video packets are being lost: check the tether, or lower the camera's bit rate"
+            self.report(WARN, lossy if lost > _LOSSY * received else "", "loss")
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """`detector`: BSDet and OpenSLD on `image_raw`, with new weights swapped in between two frames."""
 
 import gc
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
@@ -12,6 +13,7 @@ from vision_msgs.msg import Detection2DArray
 import o2exp_ros.msg as msg
 from o2exp_ros.classes import label_names
 from o2exp_ros.errors import InputError
+from o2exp_ros.exploration.fixtures import read_mask
 from o2exp_ros.exploration.observer import Glance, Observer
 from o2exp_ros.frame import Frame
 from o2exp_ros.nodes.base import LATCHED, OK, QUEUED, RECENT, WARN, GraphNode, run_node
@@ -19,10 +21,12 @@ from o2exp_ros.nodes.messages import detections_message, keyframe_message, nanos
 from o2exp_ros.nodes.remote import RemoteMission, ServiceError
 from o2exp_ros.process import release_memory, share_cores
 from o2exp_ros.runtime.engine import Engine, Prepared
+from o2exp_ros.settings import Settings
 from o2exp_ros.sources.ros_image import image_to_bgr
 
 _USUAL_SIZE_WH = (1920, 1080)
-_SWITCH_S = 0.0005
+_SWITCH_S = 0.0002
+_LOADING_NICENESS = 10
 
 
 class Detector(GraphNode):
@@ -33,11 +37,21 @@ class Detector(GraphNode):
         self._mission = RemoteMission(self)
         self._newest: int | None = None
         self._fetched: SimpleQueue[tuple[int, Prepared]] = SimpleQueue()
+        self._replaced: SimpleQueue[Prepared] = SimpleQueue()
         self._second_half = ThreadPoolExecutor(1)
         self._last_frame = self._second_half.submit(lambda: None)
+        self._frames = 0
         self._keyframes = self.create_publisher(msg.Keyframe, "keyframes", QUEUED)
         self.create_subscription(msg.ClassList, "classes", self._on_classes, LATCHED)
+        self.every(1.0, self._count_frames)
+        self.report(OK, "waiting for the model")
         self.in_background(self._follow_models)
+
+    def check(self, settings: Settings) -> None:
+        read_mask(settings.sample.mask)
+
+    def _count_frames(self) -> None:
+        self.values["frames in the last second"], self._frames = str(self._frames), 0
 
     def _on_classes(self, message: msg.ClassList) -> None:
         self._newest = message.model_version
@@ -46,11 +60,14 @@ class Detector(GraphNode):
         """Fetch, check and compile each new model off the frame path."""
         held = None
         while not self.stopping.wait(0.05):
+            while not self._replaced.empty():
+                self._replaced.get()  # freeing a compiled model takes time too
             if (version := self._newest) is None or version == held:
                 continue
             try:
                 if held is None:
                     self._start(version)
+                    os.nice(_LOADING_NICENESS)  # on Linux, of this thread alone
                 else:
                     update = self._mission.model(version, without_exemplars=True)
                     self._fetched.put((version, self._observer.engine.prepare(update)))
@@ -83,21 +100,25 @@ class Detector(GraphNode):
         try:
             frame = Frame(image_to_bgr(image), nanoseconds(image.header.stamp), "image_raw")
         except InputError as error:
-            self.report(WARN, str(error))
+            self.report(WARN, str(error), "image")
             return
+        self.report(OK, "", "image")
         glance = self._observer.glance(frame)
         self._last_frame.result()
         self._last_frame = self._second_half.submit(self._detect, glance, image.header)
 
     def _detect(self, glance: Glance, header: Header) -> None:
         engine = self._observer.engine
+        engine.settings, self._observer.settings = self.settings.detect, self.settings.sample
         while not self._fetched.empty():
             version, prepared = self._fetched.get()
+            self._replaced.put(engine.current)
             engine.swap(prepared)
             self._announce(version)
         found = self._observer.observe(glance)
         shown = found.rescaled(glance.frame.bgr, glance.original)
         self._detections.publish(detections_message(shown, label_names(engine.classes), header))
+        self._frames += 1
         if (keyframe := self._observer.sample(glance, found)) is not None:
             self._keyframes.publish(keyframe_message(keyframe))
 

@@ -1,26 +1,32 @@
-"""The graph, described once for `o2exp live` and the launch file."""
+"""The graph, described once for `o2exp live` and the launch files."""
 
 import time
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import rclpy
 from rclpy.exceptions import InvalidNamespaceException, InvalidTopicNameException
+from rclpy.expand_topic_name import expand_topic_name
 from rclpy.validate_namespace import validate_namespace
-from rclpy.validate_topic_name import validate_topic_name
 
-from o2exp_ros.config import flattened
+from o2exp_ros.camera import Camera
+from o2exp_ros.config import overridden
 from o2exp_ros.errors import InputError
-from o2exp_ros.mission.writer import check_writable, starting_model
+from o2exp_ros.exploration.fixtures import read_mask
+from o2exp_ros.mission.writer import MissionWriter, check_writable, starting_model
+from o2exp_ros.nodes import names
 from o2exp_ros.nodes.claim import claim, taken
-from o2exp_ros.nodes.names import DEFAULT_NAMESPACE, SECTIONS, TOPIC_PREFIX, is_stream
+from o2exp_ros.nodes.parameters import read_parameters, settings_of
 from o2exp_ros.runtime.engine import check_engine
 from o2exp_ros.settings import Settings
-from o2exp_ros.sources.recording import open_recording
+from o2exp_ros.sources.footage import Footage, open_footage
 from o2exp_ros.sources.stream import check_stream_url
+from o2exp_ros.sources.udp import listen
 
 _DISCOVERY_S = 1.0
+_TRAINER = "incremental_trainer"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,38 +34,82 @@ class Dive:
     source: str
     mission: Path
     settings: Settings
+    mavlink: str = ""  # by default the usual port, unless the source is a recording
     model: Path | None = None
-    namespace: str = DEFAULT_NAMESPACE
-    fps: float = 1.0
-    topic: str | None = None
+    params_file: Path | None = None  # goes over `settings`
+    period: float | None = None  # goes over both
+    namespace: str = names.DEFAULT_NAMESPACE
+    footage: Footage = field(default_factory=Footage)
+    loop: bool = False
     use_sim_time: bool = False
+    record: bool = False
+    role: str = "all"
+    log_level: str = "info"
 
     @property
     def absolute_namespace(self) -> str:
         return "/" + self.namespace.strip("/")
 
+    @property
+    def mavlink_url(self) -> str:
+        return self.mavlink or (
+            names.NO_MAVLINK if names.is_recording(self.source) else names.DEFAULT_MAVLINK
+        )
 
-def _check_source(dive: Dive) -> None:
-    if dive.source.startswith(TOPIC_PREFIX):
+    @property
+    def ros_arguments(self) -> list[str]:
+        """The level is given by node, because ROS's own loggers would drown a node's debugging."""
+        prefix = self.absolute_namespace.strip("/").replace("/", ".") + "."
+        levels = [f"{prefix}{node}:={self.log_level}".lstrip(".") for node in names.SECTIONS]
+        return [*names.ROS_ARGUMENTS, *(word for level in levels for word in ("--log-level", level))]
+
+
+def _check_sources(dive: Dive) -> None:
+    if names.is_recording(dive.source):
+        open_footage(Path(dive.source), dive.footage)
+        if dive.mavlink_url != names.NO_MAVLINK:
+            raise InputError(
+                f"{dive.source}: a recording takes its telemetry from --tlog, not from --mavlink"
+            )
+        return
+    if dive.footage.tlog or dive.footage.start_time or dive.loop:
+        raise InputError("--tlog, --start-time and --loop go with a recording, not with a live source")
+    if dive.source.startswith(names.TOPIC_PREFIX):
         try:
-            validate_topic_name(dive.source.removeprefix(TOPIC_PREFIX))
-        except InvalidTopicNameException as error:
+            topic = expand_topic_name(
+                dive.source.removeprefix(names.TOPIC_PREFIX), "n", dive.absolute_namespace
+            )
+        except (InvalidTopicNameException, ValueError) as error:
             raise InputError(f"{dive.source}: not a valid ROS topic name") from error
-    elif is_stream(dive.source):
-        check_stream_url(dive.source)
-    else:
-        open_recording(Path(dive.source), fps=dive.fps, topic=dive.topic)
-
-
-def _check_namespace(namespace: str) -> None:
+        if topic == expand_topic_name("image_raw", "n", dive.absolute_namespace):
+            raise InputError(f"{dive.source}: is the graph's own output; choose another namespace")
     try:
-        validate_namespace(namespace)
+        held = nullcontext() if dive.mavlink_url == names.NO_MAVLINK else listen(dive.mavlink_url)
+    except InputError as error:
+        raise InputError(f"--mavlink {error} (none runs without telemetry)") from error
+    with held:  # so that one port for both is refused too
+        if names.is_stream(dive.source):
+            check_stream_url(dive.source)
+
+
+def _check_choices(dive: Dive) -> None:
+    for name, value, choices in (
+        ("role", dive.role, names.ROLES),
+        ("log level", dive.log_level, names.LOG_LEVELS),
+    ):
+        if value not in choices:
+            raise InputError(f"the {name} must be one of {', '.join(choices)}, not {value!r}")
+    try:
+        validate_namespace(dive.absolute_namespace)
     except InvalidNamespaceException as error:
-        raise InputError(f"{namespace}: not a valid ROS namespace") from error
+        raise InputError(f"{dive.absolute_namespace}: not a valid ROS namespace") from error
+
+
+def _check_alone(namespace: str) -> None:
     claim(namespace).close()
     # Discovery finds a graph on another computer too, but can take longer than this on busy cores.
     context = rclpy.Context()
-    context.init(args=[])
+    context.init(args=["--ros-args", *names.ROS_ARGUMENTS])
     probe = rclpy.create_node("_o2exp_probe", context=context, start_parameter_services=False)
     time.sleep(_DISCOVERY_S)
     running = probe.get_node_names_and_namespaces()
@@ -69,23 +119,40 @@ def _check_namespace(namespace: str) -> None:
         raise taken(namespace)
 
 
-def node_parameters(dive: Dive) -> dict[str, dict[str, Any]]:
-    """Each node's parameters. Bad input is an InputError here, before anything starts or is written."""
-    _check_source(dive)
-    model = starting_model(dive.mission, dive.model)
-    check_engine(model, dive.settings.detect)
-    check_writable(dive.mission)
-    _check_namespace(dive.absolute_namespace)
-    values = flattened(dive.settings)
+def _settings_by_node(dive: Dive) -> dict[str, Settings]:
+    given = read_parameters(dive.params_file, dive.absolute_namespace) if dive.params_file else {}
+    period = {} if dive.period is None else {"learn.period": dive.period}
+    return {node: overridden(dive.settings, given.get(node, {}) | period) for node in names.SECTIONS}
+
+
+def prepare_dive(dive: Dive) -> dict[str, dict[str, Any]]:
+    """Make the mission, and give each node's parameters. Bad input is refused before anything is written."""
+    _check_choices(dive)
+    settings = _settings_by_node(dive)
     parameters = {
-        node: {name: value for name, value in values.items() if name.partition(".")[0] in sections}
-        | {"use_sim_time": dive.use_sim_time}
-        for node, sections in SECTIONS.items()
+        node: settings_of(node, own) | {"use_sim_time": dive.use_sim_time} for node, own in settings.items()
     }
-    is_file = not (dive.source.startswith(TOPIC_PREFIX) or is_stream(dive.source))
-    source = str(Path(dive.source).absolute()) if is_file else dive.source
-    parameters["camera_ingest"] |= {"source": source, "size": model.settings.input_size, "fps": dive.fps}
-    parameters["camera_ingest"] |= {"topic": dive.topic} if dive.topic else {}
-    parameters["sample_buffer"] |= {"mission": str(dive.mission.resolve())}
-    parameters["sample_buffer"] |= {"model": str(dive.model.resolve())} if dive.model else {}
-    return parameters
+    if dive.role == "trainer":
+        return {_TRAINER: parameters[_TRAINER]}
+    model = starting_model(dive.mission, dive.model)
+    check_engine(model, settings["detector"].detect)
+    for own in settings.values():
+        read_mask(own.sample.mask)
+        Camera(own.camera)
+    check_writable(dive.mission)
+    _check_sources(dive)
+    _check_alone(dive.absolute_namespace)
+    MissionWriter(dive.mission, dive.model, dive.settings.sample).close()
+
+    source = str(Path(dive.source).absolute()) if names.is_recording(dive.source) else dive.source
+    footage = {name: value for name, value in asdict(dive.footage).items() if value != ""}
+    parameters["camera_ingest"] |= {
+        "source": source,
+        "size": model.settings.input_size,
+        "loop": dive.loop,
+    } | footage
+    parameters["telemetry"] |= {"mavlink": dive.mavlink_url}
+    for node in ("sample_buffer", "camera_ingest", "telemetry", "recorder"):
+        parameters[node] |= {"mission": str(dive.mission.resolve())}
+    absent = [_TRAINER] * (dive.role == "topside") + ["recorder"] * (not dive.record)
+    return {node: values for node, values in parameters.items() if node not in absent}

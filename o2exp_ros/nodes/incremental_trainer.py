@@ -1,7 +1,11 @@
 """`incremental_trainer`: runs an update on a timer or on request, one at a time."""
 
+import faulthandler
+import math
 import os
 import threading
+import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +21,8 @@ from o2exp_ros.nodes.remote import RemoteMission, Service
 from o2exp_ros.process import release_memory, share_cores, thread_count
 from o2exp_ros.samples import Samples
 
+_LAST_RESORT_S = 30
+
 
 class IncrementalTrainer(GraphNode):
     def __init__(self) -> None:
@@ -24,12 +30,15 @@ class IncrementalTrainer(GraphNode):
         share_cores()
         torch.set_num_threads(thread_count())
         os.nice(10)  # detection, and the pilot's own software, come first
+        Path("/proc/self/oom_score_adj").write_text("1000")  # and if memory runs out, this process goes first
         self._mission = RemoteMission(self)
         self._detclust = Service(self, srv.Cluster, "cluster")
         self._busy = threading.Lock()
         self._statuses = self.create_publisher(msg.UpdateStatus, "update_status", LATCHED)
         self._publish(msg.UpdateStatus.IDLE, f"updating every {self.settings.learn.period:g} s")
-        self.create_timer(self.settings.learn.period, self._start)
+        self._elapsed_ns = self._last_ns = 0
+        self._deadline = math.inf
+        self.every(0.25, self._keep_time)
         self.create_service(Trigger, "update_now", self._update_now)
 
     def _publish(self, state: str, message: str, new_classes: tuple[str, ...] = ()) -> None:
@@ -39,8 +48,26 @@ class IncrementalTrainer(GraphNode):
         )
         self.report(WARN if state == msg.UpdateStatus.DROPPED else OK, message)
 
+    def _keep_time(self) -> None:
+        """Count the time that ROS's clock runs forward. A ROS timer starts again at each loop of a bag."""
+        now_ns, period = self.get_clock().now().nanoseconds, self.settings.learn.period
+        if self._last_ns:  # simulated time is zero until the first /clock
+            self._elapsed_ns += max(0, now_ns - self._last_ns)
+        self._last_ns = now_ns
+        if self._elapsed_ns >= period * 1e9:
+            self._elapsed_ns = 0
+            self._start()
+        self.values["seconds to the next update"] = f"{period - self._elapsed_ns / 1e9:.0f}"
+        if time.monotonic() > self._deadline:
+            self._deadline = math.inf
+            self._publish(msg.UpdateStatus.DROPPED, "update dropped: it took longer than learn.timeout")
+            self.every(0.5, lambda: os._exit(1))  # only a restart can end its thread
+
     def _start(self) -> bool:
         if started := self._busy.acquire(blocking=False):
+            self._deadline = time.monotonic() + self.settings.learn.timeout
+            # For a hang that stops Python's own threads too.
+            faulthandler.dump_traceback_later(self.settings.learn.timeout + _LAST_RESORT_S, exit=True)
             self._publish(msg.UpdateStatus.RUNNING, "update started")
             self.in_background(self._update)
         return started
@@ -58,6 +85,8 @@ class IncrementalTrainer(GraphNode):
 
     def _update(self) -> None:
         outcome = run_update(self._mission, self._cluster, self.settings)
+        self._deadline = math.inf
+        faulthandler.cancel_dump_traceback_later()
         release_memory()
         self._publish(outcome.state, outcome.message, outcome.new_classes)
         self._busy.release()

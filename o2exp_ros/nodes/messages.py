@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 import o2exp_ros.msg as msg
+from o2exp_ros.camera import Calibration
 from o2exp_ros.classes import UNKNOWN, ClassInfo
 from o2exp_ros.detections import Detections
 from o2exp_ros.samples import Keyframe, Samples
+from o2exp_ros.vehicle import VehicleState
 
 
 def nanoseconds(stamp: Time) -> int:
@@ -34,6 +36,28 @@ def image_message(bgr: np.ndarray, header: Header) -> Image:
     height, width = bgr.shape[:2]
     return filled(
         Image(header=header, height=height, width=width, encoding="bgr8", step=3 * width), bgr.tobytes()
+    )
+
+
+def camera_info_message(
+    calibration: Calibration | None, size_wh: tuple[int, int], header: Header
+) -> CameraInfo:
+    """A camera matrix of zeros is ROS's way to say "not calibrated"."""
+    info = CameraInfo(header=header, width=size_wh[0], height=size_wh[1])
+    if calibration and calibration.suits(size_wh):
+        matrix = calibration.scaled_matrix(size_wh)
+        info.distortion_model, info.d = calibration.model, calibration.distortion.tolist()
+        info.k, info.r, info.p = matrix.ravel(), np.eye(3).ravel(), (matrix @ np.eye(3, 4)).ravel()
+    return info
+
+
+def state_message(state: VehicleState, header: Header) -> msg.VehicleState:
+    return msg.VehicleState(header=header, **{name: float(value) for name, value in state._asdict().items()})
+
+
+def read_state(message: msg.VehicleState) -> tuple[int, VehicleState]:
+    return nanoseconds(message.header.stamp), VehicleState(
+        *(getattr(message, n) for n in VehicleState._fields)
     )
 
 

@@ -7,15 +7,13 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 from typing import Self
 
 import yaml
 
 from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
-from o2exp_ros.nodes.graph import Dive, node_parameters
+from o2exp_ros.nodes.graph import Dive, prepare_dive
 from o2exp_ros.nodes.names import RESTART_DELAY_S
 
 _log = logging.getLogger(__name__)
@@ -24,21 +22,30 @@ _PR_SET_PDEATHSIG = 1
 _GRACE_S = 5.0
 
 
+class _Quoting(yaml.SafeDumper):
+    """ROS would read some bare text as a number or a truth value."""
+
+
+_Quoting.add_representer(
+    str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"')
+)
+
+
 class Supervisor:
     """A context in which the nodes run. None outlives it, even if this process is killed."""
 
-    def __init__(self, dive: Dive, *, log_level: str = "info") -> None:
-        self._parameters = node_parameters(dive)
-        self._arguments = ["--ros-args", "-r", f"__ns:={dive.absolute_namespace}", "--log-level", log_level]
-        self._files = tempfile.TemporaryDirectory(prefix="o2exp-")
+    def __init__(self, dive: Dive) -> None:
+        self._parameters = prepare_dive(dive)
+        self._arguments = ["--ros-args", "-r", f"__ns:={dive.absolute_namespace}", *dive.ros_arguments]
+        self._restarted: set[str] = set()
         self._restart_at: dict[str, float] = {}
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def _start(self, name: str) -> None:
-        parameters = Path(self._files.name) / f"{name}.yaml"
-        parameters.write_bytes(
-            yaml.safe_dump({"/**": {"ros__parameters": self._parameters[name]}}, encoding="utf-8")
-        )
+        # In memory: the disk may be full by now, and an RTSP address may hold a password.
+        parameters = os.memfd_create(name)
+        document = {"/**": {"ros__parameters": self._parameters[name]}}
+        os.write(parameters, yaml.dump(document, Dumper=_Quoting, encoding="utf-8"))
         prctl = ctypes.CDLL(None).prctl
         self.processes[name] = subprocess.Popen(
             [
@@ -48,8 +55,9 @@ class Supervisor:
                 f"o2exp_ros.nodes.{name}",
                 *self._arguments,
                 "--params-file",
-                parameters,
+                f"/proc/self/fd/{parameters}",
             ],
+            pass_fds=[parameters],
             stdin=subprocess.DEVNULL,
             env={"RCUTILS_CONSOLE_OUTPUT_FORMAT": "[{name}] {message}"} | dict(os.environ),
             # Ctrl-C reaches this process alone, which then ends the others. A session of their own would
@@ -57,6 +65,7 @@ class Supervisor:
             process_group=0,
             preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),  # noqa: PLW1509
         )
+        os.close(parameters)
 
     def __enter__(self) -> Self:
         for name in self._parameters:
@@ -66,13 +75,15 @@ class Supervisor:
     def tend(self) -> None:
         """Call this now and then: it restarts nodes that have died."""
         for name, process in self.processes.items():
-            if process.poll() == BAD_INPUT_STATUS:
+            # Once the dive is under way, one node's trouble must not end the others.
+            if process.poll() == BAD_INPUT_STATUS and name not in self._restarted:
                 raise InputError(f"{name} could not go on")
             if process.returncode is not None and name not in self._restart_at:
                 _log.warning("%s ended with status %d; restarting it", name, process.returncode)
                 self._restart_at[name] = time.monotonic() + RESTART_DELAY_S
         for name in [name for name, due in self._restart_at.items() if time.monotonic() >= due]:
             del self._restart_at[name]
+            self._restarted.add(name)
             self._start(name)
 
     def __exit__(self, *_: object) -> None:
@@ -84,4 +95,3 @@ class Supervisor:
                 process.wait(max(0, deadline - time.monotonic()))
             process.kill()
             process.wait()
-        self._files.cleanup()

@@ -53,6 +53,11 @@ class _Animal:
         return draw(self.kind, self.side - 2 * MARGIN_PX, np.random.default_rng(self.seed))
 
 
+def corner(t: float) -> tuple[int, int]:
+    """The ground at the picture's top left, `t` seconds into the dive."""
+    return round(SWAY_PX * (1 + math.sin(2 * math.pi * t / SWAY_PERIOD_S))), -round(SPEED_PX_S * t)
+
+
 class Seabed:
     """A seeded dive. The picture scrolls from top to bottom, and the ground is made just before it shows."""
 
@@ -89,8 +94,7 @@ class Seabed:
         if not self._t <= t < math.inf:
             raise ValueError(f"time must be finite and at least {self._t} s, not {t}")
         self._t = t
-        left = round(SWAY_PX * (1 + math.sin(2 * math.pi * t / SWAY_PERIOD_S)))
-        top = -round(SPEED_PX_S * t)
+        left, top = corner(t)
 
         rows = range(top - top % TILE_PX, top + self._height, TILE_PX)
         self._populate(rows[0])

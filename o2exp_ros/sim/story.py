@@ -1,6 +1,6 @@
 """What the simulated vehicle shows in the demo, and when.
 
-The truth is used here only to report what the graph called each kind. It never reaches the graph.
+The truth is used here only to report what the graph called each kind and where it placed it.
 """
 
 import time
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from o2exp_ros.detections import box_iou
+from o2exp_ros.sim.autopilot import ground
 from o2exp_ros.sim.scenarios import SCENARIOS
 from o2exp_ros.sim.seabed import Seabed
 
@@ -23,7 +24,9 @@ class Story:
     def __init__(self) -> None:
         self.scenario = 0
         self.discovered = self.updates = 0  # the demo keeps these up to date
+        self.seconds = 0.0  # into the dive, at the latest picture
         self._seabed = Seabed()
+        self._places: dict[int, np.ndarray] = {}  # of each animal
         self._shown: deque[tuple[int, int, np.ndarray, np.ndarray]] = deque(maxlen=100)
         self._called: list[dict[str, Counter[str]]] = [defaultdict(Counter) for _ in SCENARIOS]
 
@@ -38,8 +41,11 @@ class Story:
             self.scenario, self._seabed.kinds = number, scenario.kinds
             began, earlier_updates = time.monotonic(), self.updates
             while not self._is_over(time.monotonic() - began, self.updates - earlier_updates):
-                view = self._seabed.view(time.monotonic() - start)
+                self.seconds = time.monotonic() - start
+                view = self._seabed.view(self.seconds)
                 whole = view.visible > 0.95
+                places = ground(self.seconds, view.xyxy[whole].reshape(-1, 2, 2).mean(1))
+                self._places.update(zip(view.ids[whole].tolist(), places, strict=True))
                 truth = view.xyxy[whole] / view.bgr.shape[1]
                 self._shown.append((time.time_ns(), number, truth, np.array(view.kinds)[whole]))
                 yield view.bgr
@@ -54,6 +60,10 @@ class Story:
         _, scenario, truth, kinds = min(self._shown, key=lambda shown: abs(shown[0] - stamp_ns))
         for kind, iou in zip(kinds.tolist(), box_iou(truth, xyxy), strict=True):
             self._called[scenario][kind][names[iou.argmax()] if (iou > 0.4).any() else MISSED] += 1
+
+    def misplacement(self, places: np.ndarray) -> np.ndarray:
+        """Metres from each place (N, 2) to the nearest animal."""
+        return np.linalg.norm(places[:, None] - np.array(list(self._places.values())), axis=2).min(1)
 
     def usual_names(self, scenario: int) -> dict[str, str]:
         """What the graph most often called each of a scenario's kinds."""

@@ -1,85 +1,96 @@
-"""The images on one topic of a rosbag2."""
+"""The images on one topic of a rosbag2, with the vehicle's state where the bag has it."""
 
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rosbags.interfaces import Connection
-from rosbags.rosbag2 import Reader
 from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from o2exp_ros.errors import InputError
 from o2exp_ros.frame import Frame
+from o2exp_ros.sources import bag_file
 from o2exp_ros.sources.ros_image import compressed_to_bgr, image_to_bgr
 from o2exp_ros.sources.skipping import readable_frames
+from o2exp_ros.vehicle import History, VehicleState
 
 _log = logging.getLogger(__name__)
 
 _RAW = "sensor_msgs/msg/Image"
 _CONVERTERS = {_RAW: image_to_bgr, "sensor_msgs/msg/CompressedImage": compressed_to_bgr}
+_RECENT_STATES = 100
+_STATE = "o2exp_ros/msg/VehicleState"
+_STATE_DEFINITION = "std_msgs/Header header\n" + "".join(f"float64 {name}\n" for name in VehicleState._fields)
 
-Record = tuple[int, str, int, bytes]  # number on the topic, message type, the bag's time, CDR bytes
+Record = tuple[int, int, bytes]  # number on the topic, the bag's time, CDR bytes
 
 
 class Bag:
     def __init__(self, path: Path, storage_files: list[Path], topic: str | None) -> None:
         """`storage_files` are read in turn where a recorder died before it wrote metadata.yaml."""
         self._path = path
-        self._parts = storage_files if storage_files and not (path / "metadata.yaml").exists() else [path]
+        has_index = (path / "metadata.yaml").exists() and (path / "metadata.yaml").stat().st_size
+        self._parts = storage_files if storage_files and not has_index else [path]
         self._typestore = get_typestore(Stores.ROS2_JAZZY)
+        self._typestore.register(get_types_from_msg(_STATE_DEFINITION, _STATE))
         types: dict[str, str] = {}
         counts: Counter[str] = Counter()
         for part in self._parts:
             try:
-                with Reader(part) as reader:
-                    connections = _image_connections(reader)
+                listed = bag_file.topics(part)
             except Exception as error:  # rosbags lets through the errors of sqlite, zstd, YAML and struct
-                if types:
-                    break  # `_records` warns on reaching this part
+                if types or part != self._parts[-1]:
+                    continue  # `_records` warns on reaching this part
                 raise InputError(f"{part}: not a readable rosbag2: {_one_line(error)}") from error
-            for connection in connections:
-                types[connection.topic] = connection.msgtype
-                counts[connection.topic] += connection.msgcount
-        self.topic = _choose_topic(types, topic, path)
-        self.frame_count = counts[self.topic]
+            for name, (kind, count) in listed.items():
+                types[name] = kind
+                counts[name] += count
+        self.topic = _choose_topic(
+            {name: kind for name, kind in types.items() if kind in _CONVERTERS}, topic, path
+        )
+        self.frame_count, self._type = counts[self.topic], types[self.topic]
+        # Of several vehicles, the one in whose namespace the camera is.
+        states = [name for name, kind in types.items() if kind == _STATE]
+        own = [name for name in states if self.topic.startswith(name.rpartition("/")[0] + "/")]
+        self._state_topic = max(own, key=len) if own else states[0] if len(states) == 1 else None
 
     def frames(self) -> Iterator[Frame]:
-        return readable_frames(self._records(), self._decode)
+        history = History(most=_RECENT_STATES)
+        return readable_frames(self._records(history), partial(self._decode, history))
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self, history: History) -> Iterator[Record]:
         count = 0
         for part in self._parts:
             try:
-                with Reader(part) as reader:
-                    wanted = [c for c in _image_connections(reader) if c.topic == self.topic]
-                    if not wanted:
-                        continue  # to rosbags, no connections means all of them
-                    with closing(reader.messages(wanted)) as messages:
-                        for connection, time_ns, data in messages:
-                            yield count, connection.msgtype, time_ns, data
-                            count += 1
+                for topic, time_ns, data in bag_file.messages(part, {self.topic, self._state_topic or ""}):
+                    if topic == self.topic:
+                        yield count, time_ns, data
+                        count += 1
+                    else:
+                        state: Any = self._typestore.deserialize_cdr(data, _STATE)
+                        values = (getattr(state, name) for name in VehicleState._fields)
+                        history.add(_stamp_ns(state) or time_ns, VehicleState(*values))
             except Exception as error:
-                if not count:
+                if not count and part == self._parts[-1]:
                     raise InputError(f"{part}: not a readable rosbag2: {_one_line(error)}") from error
                 _log.warning("%s: cut off or damaged after %d frames: %s", part, count, _one_line(error))
 
-    def _decode(self, record: Record) -> Frame:
-        number, message_type, time_ns, data = record
+    def _decode(self, history: History, record: Record) -> Frame:
+        number, time_ns, data = record
         try:
-            message: Any = self._typestore.deserialize_cdr(data, message_type)
-            bgr = _CONVERTERS[message_type](message)
+            message: Any = self._typestore.deserialize_cdr(data, self._type)
+            bgr = _CONVERTERS[self._type](message)
         except (InputError, SerdeError) as error:
             raise InputError(f"{self._path}, {self.topic}, message {number}: {_one_line(error)}") from error
-        stamp_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
-        return Frame(bgr, stamp_ns or time_ns, f"{self._path.resolve().stem}_{number:06d}")
+        stamp_ns = _stamp_ns(message) or time_ns
+        return Frame(bgr, stamp_ns, f"{self._path.resolve().stem}_{number:06d}", history.at(stamp_ns))
 
 
-def _image_connections(reader: Reader) -> list[Connection]:
-    return [c for c in reader.connections if c.msgtype in _CONVERTERS and c.msgcount]
+def _stamp_ns(message: Any) -> int:
+    return int(message.header.stamp.sec * 10**9 + message.header.stamp.nanosec)
 
 
 def _choose_topic(types: dict[str, str], wanted: str | None, path: Path) -> str:
@@ -91,7 +102,7 @@ def _choose_topic(types: dict[str, str], wanted: str | None, path: Path) -> str:
             if topic.lstrip("/") == wanted.lstrip("/"):
                 return topic
         raise InputError(f"{path}: no images on {wanted}; give --topic one of {listing}")
-    cameras = [topic for topic in types if "image_annotated" not in topic.split("/")]
+    cameras = [topic for topic in types if not {"image_annotated", "gallery"} & set(topic.split("/"))]
     for candidates in (list(types), cameras, [topic for topic in cameras if types[topic] == _RAW]):
         if len(candidates) == 1:
             return candidates[0]

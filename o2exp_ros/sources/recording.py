@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from o2exp_ros.errors import InputError
+from o2exp_ros.files import name_date
 from o2exp_ros.frame import Frame
 from o2exp_ros.sources.images import IMAGE_SUFFIXES, list_files, read_image
 from o2exp_ros.sources.skipping import readable_frames
@@ -28,6 +29,7 @@ class Recording:
         first = next(frames, None)
         if first is None:
             raise InputError(f"{path}: holds no readable frames")
+        self.first_stamp_ns = first.stamp_ns
         self._opened: Iterator[Frame] | None = chain([first], frames)
 
     def __iter__(self) -> Iterator[Frame]:
@@ -45,6 +47,9 @@ def open_recording(path: Path, *, fps: float = 1.0, topic: str | None = None) ->
     path = path.parent if path.name == "metadata.yaml" and path.is_file() else path
     _check_readable(path)
     bag_files = list_files(path, _BAG_SUFFIXES) if path.is_dir() else []
+    if path.is_dir() and not bag_files:  # a mission's bags: one for each start of the recorder
+        runs = sorted(run for run in path.glob("*Z") if run.is_dir() and name_date(run.name))
+        bag_files = [file for run in runs for file in list_files(run, _BAG_SUFFIXES)]
     if bag_files or path.suffix.lower() in _BAG_SUFFIXES or (path / "metadata.yaml").is_file():
         from o2exp_ros.sources.bag import Bag
 
@@ -52,6 +57,10 @@ def open_recording(path: Path, *, fps: float = 1.0, topic: str | None = None) ->
         return Recording(path, bag.frames, bag.frame_count)
     if topic:
         raise InputError(f"{path}: not a rosbag2, so --topic does not apply")
+    if path.is_dir() and (kept := [part for part in list_files(path, {".ts"}) if name_date(part.stem)]):
+        from o2exp_ros.sources.video import kept_frames
+
+        return Recording(path, partial(kept_frames, kept), None)
     if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
         files = list_files(path, IMAGE_SUFFIXES) if path.is_dir() else [path]
         if not files:

@@ -10,6 +10,7 @@ PAYLOAD_TYPE = 96
 
 _START_CODE = b"\x00\x00\x00\x01"
 _STAP_A, _FU_A = 24, 28
+_MOST_LOST = 1000  # in a row; a longer step is a new sender, or a packet out of order
 _MAX_PICTURE_BYTES = 32 << 20
 
 
@@ -17,7 +18,13 @@ class Depacketizer:
     """Gathers packets into access units: the Annex B bytes of one picture each."""
 
     def __init__(self) -> None:
+        self.received = self.lost = 0  # packets
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the sender."""
         self._unit = bytearray()
+        self._sequence: int | None = None
         self._timestamp = -1
         self._next_fragment = -1  # the sequence number that would continue a fragmented NAL unit
 
@@ -26,6 +33,9 @@ class Depacketizer:
         if len(packet) < 13 or packet[0] >> 6 != 2 or packet[1] & 0x7F != PAYLOAD_TYPE:
             return []
         sequence, timestamp = struct.unpack_from(">HI", packet, 2)
+        skipped = 0 if self._sequence is None else (sequence - self._sequence - 1) & 0xFFFF
+        self.received, self._sequence = self.received + 1, sequence
+        self.lost += skipped if skipped < _MOST_LOST else 0
         # A new timestamp ends a picture whose last packet was lost.
         units = self._finish() if timestamp != self._timestamp else []
         self._timestamp = timestamp

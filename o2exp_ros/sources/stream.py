@@ -1,6 +1,5 @@
 """Live video: RTP/H.264 over UDP, or RTSP."""
 
-import errno
 import fcntl
 import logging
 import socket
@@ -9,10 +8,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
-from ipaddress import ip_address
 from queue import Empty, Queue
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import urlsplit
 
 import av
 from av.video.reformatter import VideoReformatter
@@ -21,15 +20,14 @@ from o2exp_ros.errors import InputError
 from o2exp_ros.frame import Frame, fitted_size_wh
 from o2exp_ros.sources.images import MAX_SIDE
 from o2exp_ros.sources.rtp import Depacketizer
+from o2exp_ros.sources.udp import POLL_S, listen, udp_address
 
 _log = logging.getLogger(__name__)
 
-_POLL_S = 0.1
 _SILENCE_S = 2.0  # this long without data, the sender has gone
 _CONNECT_S = 5.0
 _RETRY_S = 0.5
 _JOIN_S = 1.5
-_RECEIVE_BUFFER_BYTES = 8 << 20  # a key frame arrives as one burst
 _SIOCGSTAMPNS = 0x8907  # asks Linux when the last packet read had arrived
 _LATE_NS = 500_000_000
 _MOST_SKIPPED = 150  # pictures; a key frame may never come
@@ -50,72 +48,62 @@ Pictures = Callable[[threading.Event], Iterator[Stamped]]
 Arrival = tuple[av.VideoFrame, int, int]  # the picture, its stamp and its number
 
 
+@dataclass
+class Link:
+    """What a caller can learn of a stream beside its frames."""
+
+    keep: Callable[[bytes, int, str], None] = lambda *_: (
+        None
+    )  # takes each encoded picture, its stamp and codec
+    size_wh: tuple[int, int] = (0, 0)
+    pictures: int = 0  # decoded so far
+    depacketizer: Depacketizer = field(default_factory=Depacketizer)
+
+
 def check_stream_url(url: str) -> None:
     """Raises InputError for a malformed URL, or a UDP address that cannot be listened on."""
-    parts = _parse(url)
-    if parts.scheme == "udp":
-        _listen(parts).close()
+    if not _is_rtsp(url):
+        listen(url).close()
 
 
-def stream_frames(url: str, stop: threading.Event, long_side: int | None = None) -> Iterator[Frame]:
+def stream_frames(
+    url: str, stop: threading.Event, long_side: int | None = None, link: Link | None = None
+) -> Iterator[Frame]:
     """The stream's frames, stamped on arrival, until `stop` is set. Waits for the sender, and reconnects.
 
     A thread keeps up with the stream, so a slow caller gets the two newest frames and misses the rest.
     With `long_side`, frames are scaled before their colours are converted, which is several times faster.
     """
-    parts = _parse(url)
-    if parts.scheme == "udp":
-        with _listen(parts) as receiver:
-            yield from _newest_frames(partial(_udp_pictures, receiver, url), stop, long_side)
-    else:
-        yield from _newest_frames(partial(_rtsp_pictures, parts), stop, long_side)
+    link = link or Link()
+    if _is_rtsp(url):
+        yield from _newest_frames(partial(_rtsp_pictures, url, link), stop, long_side, link)
+        return
+    with listen(url) as receiver:
+        with suppress(FileNotFoundError):  # nothing has arrived, but the first question starts the stamping
+            fcntl.ioctl(receiver, _SIOCGSTAMPNS, bytes(16))
+        yield from _newest_frames(partial(_udp_pictures, receiver, url, link), stop, long_side, link)
 
 
-def _parse(url: str) -> SplitResult:
+def _is_rtsp(url: str) -> bool:
+    """Or else it is a UDP address."""
+    if udp_address(url):
+        return False
     with suppress(ValueError):
         parts = urlsplit(url)
-        if parts.hostname and parts.port != 0 and not any(character.isspace() for character in url):
-            is_bare = not (parts.path.strip("/") or parts.query or parts.fragment or parts.username)
-            if parts.scheme == "rtsp" or (parts.scheme == "udp" and parts.port and is_bare):
-                return parts
-    raise InputError(f"{_public(url)}: expected udp://ADDRESS:PORT or rtsp://HOST[:PORT]/PATH")
+        if parts.scheme == "rtsp" and parts.hostname and parts.port != 0 and url.split() == [url]:
+            return True
+    raise InputError(f"{public_url(url)}: expected udp://ADDRESS:PORT or rtsp://HOST[:PORT]/PATH")
 
 
-def _public(url: str) -> str:
+def public_url(url: str) -> str:
     """The URL without its user and password."""
     scheme, slashes, rest = url.partition("://")
     return scheme + slashes + rest.rpartition("@")[2]
 
 
-def _listen(parts: SplitResult) -> socket.socket:
-    """A bound socket. Without SO_REUSEADDR, a port in use is an error and is never shared."""
-    url = parts.geturl()
-    try:
-        family, kind, _, _, address = socket.getaddrinfo(parts.hostname, parts.port, type=socket.SOCK_DGRAM)[
-            0
-        ]
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"{url}: unknown address {parts.hostname}") from error
-    if ip_address(address[0]).is_multicast:
-        raise InputError(f"{url}: multicast is not supported; stream to this computer's own address")
-    receiver = socket.socket(family, kind)
-    try:
-        receiver.bind(address)
-    except OSError as error:
-        receiver.close()
-        causes = {
-            errno.EADDRINUSE: f"UDP port {parts.port} is in use by another program",
-            errno.EADDRNOTAVAIL: f"{parts.hostname} is not this computer's address; try 0.0.0.0",
-        }
-        raise InputError(f"{url}: {causes.get(error.errno or 0, error.strerror)}") from error
-    receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
-    receiver.settimeout(_POLL_S)
-    with suppress(FileNotFoundError):  # nothing has arrived, but the first question starts the stamping
-        fcntl.ioctl(receiver, _SIOCGSTAMPNS, bytes(16))
-    return receiver
-
-
-def _newest_frames(pictures: Pictures, stop: threading.Event, long_side: int | None) -> Iterator[Frame]:
+def _newest_frames(
+    pictures: Pictures, stop: threading.Event, long_side: int | None, link: Link
+) -> Iterator[Frame]:
     newest: Queue[Arrival | Exception] = Queue(maxsize=2)  # a key frame is slow, and the next follows at once
     done, converter = threading.Event(), VideoReformatter()
 
@@ -128,6 +116,7 @@ def _newest_frames(pictures: Pictures, stop: threading.Event, long_side: int | N
     def receive() -> None:
         try:
             for number, (picture, stamp_ns) in enumerate(pictures(done)):
+                link.size_wh, link.pictures = (picture.width, picture.height), link.pictures + 1
                 offer((picture, stamp_ns, number))
         except Exception as error:  # noqa: BLE001 (raised again in the caller's thread)
             offer(error)
@@ -137,7 +126,7 @@ def _newest_frames(pictures: Pictures, stop: threading.Event, long_side: int | N
     try:
         while not stop.is_set():
             try:
-                item = newest.get(timeout=_POLL_S)
+                item = newest.get(timeout=POLL_S)
             except Empty:
                 continue
             if isinstance(item, Exception):
@@ -152,15 +141,16 @@ def _newest_frames(pictures: Pictures, stop: threading.Event, long_side: int | N
         thread.join(_JOIN_S)
 
 
-def _udp_pictures(receiver: socket.socket, url: str, done: threading.Event) -> Iterator[Stamped]:
+def _udp_pictures(receiver: socket.socket, url: str, link: Link, done: threading.Event) -> Iterator[Stamped]:
     while not done.is_set():
         # Each spell of sending gets a new decoder, so nothing held from the last one can come out late.
         decoder = av.CodecContext.create("h264", "r")
         decoder.options = dict(_DECODER_OPTIONS)
         undecoded, skipping = 0, False
-        for unit in _access_units(receiver, done):
+        for unit in _access_units(receiver, link.depacketizer, done):
             seconds, nanoseconds = struct.unpack("ll", fcntl.ioctl(receiver, _SIOCGSTAMPNS, bytes(16)))
             arrival_ns = seconds * 10**9 + nanoseconds
+            link.keep(unit, arrival_ns, "h264")
             # A decoder that has fallen behind goes on from the next key frame that is not late.
             late = time.time_ns() - arrival_ns > _LATE_NS
             decoder.skip_frame = "NONKEY" if late or skipping else "DEFAULT"
@@ -172,9 +162,12 @@ def _udp_pictures(receiver: socket.socket, url: str, done: threading.Event) -> I
             yield from ((picture, arrival_ns) for picture in pictures if not late)
 
 
-def _access_units(receiver: socket.socket, done: threading.Event) -> Iterator[bytes]:
+def _access_units(
+    receiver: socket.socket, depacketizer: Depacketizer, done: threading.Event
+) -> Iterator[bytes]:
     """Access units until the sender falls silent."""
-    depacketizer, heard = Depacketizer(), time.monotonic()
+    depacketizer.restart()
+    heard = time.monotonic()
     while not done.is_set() and time.monotonic() - heard < _SILENCE_S:
         try:
             packet = receiver.recv(65536)
@@ -184,34 +177,38 @@ def _access_units(receiver: socket.socket, done: threading.Event) -> Iterator[by
         yield from depacketizer.push(packet)
 
 
-def _rtsp_pictures(parts: SplitResult, done: threading.Event) -> Iterator[Stamped]:
-    url, reported = parts.geturl(), None
+def _rtsp_pictures(url: str, link: Link, done: threading.Event) -> Iterator[Stamped]:
+    reported = None
     while not done.is_set():
         try:
-            for picture in _rtsp_session(url, done):
+            for stamped in _rtsp_session(url, link, done):
                 reported = None
-                yield picture, time.time_ns()
+                yield stamped
         except av.FFmpegError as error:
             cause = "no answer" if isinstance(error, av.ExitError) else error.strerror
             if cause != reported:
-                _log.warning("%s: %s; trying again", _public(url), cause)
+                _log.warning("%s: %s; trying again", public_url(url), cause)
             reported = cause
         done.wait(_RETRY_S)
 
 
-def _rtsp_session(url: str, done: threading.Event) -> Iterator[av.VideoFrame]:
+def _rtsp_session(url: str, link: Link, done: threading.Event) -> Iterator[Stamped]:
     timeout = (_CONNECT_S, _SILENCE_S)
     with av.open(
         url, format="rtsp", options=_RTSP_OPTIONS, timeout=timeout, metadata_errors="replace"
     ) as rtsp:
         if not rtsp.streams.video or rtsp.streams.video[0].codec_context is None:
-            raise InputError(f"{_public(url)}: the stream has no video that can be decoded")
+            raise InputError(f"{public_url(url)}: the stream has no video that can be decoded")
         stream, asked = rtsp.streams.video[0], time.monotonic()
         for packet in rtsp.demux(stream):
             # FFmpeg holds a picture until the next begins, and lets it go when the read times out.
             if done.is_set() or not packet.size or time.monotonic() - asked > 0.9 * _SILENCE_S:
                 return
-            yield from _decode(stream.codec_context, packet)
+            decoder, stamp_ns = stream.codec_context, time.time_ns()
+            # RTSP may give the parameter sets only in its description of the stream.
+            sets = decoder.extradata or b"" if packet.is_keyframe else b""
+            link.keep(sets + bytes(packet), stamp_ns, decoder.name)
+            yield from ((picture, stamp_ns) for picture in _decode(decoder, packet))
             asked = time.monotonic()
 
 

@@ -14,6 +14,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from o2exp_ros.errors import InputError
+from o2exp_ros.files import name_date
 from o2exp_ros.frame import Frame
 from o2exp_ros.sources.images import MAX_SIDE, check_size
 
@@ -36,7 +37,11 @@ def count_frames(path: Path) -> int | None:
 
 
 def video_frames(path: Path) -> Iterator[Frame]:
-    """Every frame that decodes, upright, stamped from 0 by the file's own timestamps."""
+    """Every frame that decodes, upright, stamped by the file's own timestamps.
+
+    They count from 0, or in a video that a mission has kept, from the time in its name.
+    """
+    origin_ns = name_date(path.stem) or 0
     faults: set[str] = set()
     with _open(path, faults) as (container, stream):
         period = 1 / Fraction(stream.guessed_rate or 30)
@@ -49,13 +54,26 @@ def video_frames(path: Path) -> Iterator[Frame]:
                 time = picture.pts * stream.time_base
             start = time if start is None else start
             bgr = np.rot90(picture.to_ndarray(format="bgr24"), round(picture.rotation / 90))
-            yield Frame(np.ascontiguousarray(bgr), round((time - start) * 10**9), f"{path.stem}_{count:06d}")
+            yield Frame(
+                np.ascontiguousarray(bgr),
+                origin_ns + round((time - start) * 10**9),
+                f"{path.stem}_{count:06d}",
+            )
             count += 1
         if start is not None and faults:
             causes = ", ".join(sorted(faults))
             _log.warning(
                 "%s: cut off or damaged (%s); read %d frames, to %.1f s", path, causes, count, time - start
             )
+
+
+def kept_frames(parts: list[Path]) -> Iterator[Frame]:
+    """The parts of a mission's video, in turn. A power cut can leave one empty."""
+    for part in parts:
+        try:
+            yield from video_frames(part)
+        except InputError as error:
+            _log.warning("%s; skipped", error)
 
 
 @contextmanager
