@@ -19,6 +19,8 @@ def check_files(prefix: Path) -> None:
     destinations = {
         "o2exp_ros/**/*.py": package.parent,
         "o2exp_ros/weights/*": package.parent,
+        "o2exp_ros/console/static/*": package.parent,
+        "o2exp_ros/report/*.html": package.parent,
         "config/*": prefix / "share/o2exp_ros",
         "launch/*.py": prefix / "share/o2exp_ros",
     }

@@ -27,7 +27,7 @@ from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.process import prepare_process
 from o2exp_ros.runtime.engine import Engine
-from o2exp_ros.samples import Keyframe
+from o2exp_ros.samples import Keyframe, Result
 from o2exp_ros.settings import Settings
 from o2exp_ros.sources.recording import open_recording, spread_frames
 from o2exp_ros.space import unit
@@ -74,14 +74,14 @@ def enlarge(folder: Path, classes: int, samples: int, tracks: int) -> None:
     rng = np.random.default_rng(0)
     with MissionWriter(folder, None, SETTINGS.sample) as mission:
         base, real = mission.model(0), mission.snapshot().samples
-        mission.commit(with_more_classes(base, classes, rng), 0, real[:0])
+        mission.commit(Result(0, with_more_classes(base, classes, rng), real[:0], real[:0]))
     # Features shuffled among the samples keep their statistics, and resemble no animal.
     shuffled = rng.permuted(real.embeddings[real.labels == UNKNOWN], axis=0).astype("<f2")
     labels = cycle(range(len(base.classes), len(base.classes) + classes))
     with closing(sqlite3.connect(folder / DATABASE)) as db, db:
         rows = ((n, next(labels), shuffled[n % len(shuffled)].tobytes()) for n in range(samples))
         db.executemany("INSERT INTO samples VALUES (NULL, 0, 1000000 + ?, ?, 0.6, 0, 0, 50, 50, ?)", rows)
-        db.executemany("INSERT INTO tracks VALUES (?, 0, 0, 1)", ((10**6 + n,) for n in range(tracks)))
+        db.executemany("INSERT INTO tracks VALUES (?, 0, 0, 1, 1)", ((10**6 + n,) for n in range(tracks)))
 
 
 def storing_share(folder: Path, keyframes: list[Keyframe]) -> float:
@@ -91,7 +91,7 @@ def storing_share(folder: Path, keyframes: list[Keyframe]) -> float:
         for number, keyframe in enumerate(keyframes):
             mission.add_keyframe(replace(keyframe, jpeg=keyframe.jpeg + b"new"))
             if number % 4 == 0:
-                mission.class_counts(mission.classes)
+                mission.class_counts(mission.classes())
         return (time.process_time() - start) / (len(keyframes) / 2)
 
 

@@ -11,7 +11,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from o2exp_ros.config import read_settings
 from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
-from o2exp_ros.mission.writer import dated_folder
+from o2exp_ros.mission.creation import dated_folder
 from o2exp_ros.nodes.graph import Dive, prepare_dive
 from o2exp_ros.nodes.names import (
     DEFAULT_MAVLINK,
@@ -31,7 +31,7 @@ ARGUMENTS = {
     ),
     "mavlink": ("", f"udp://ADDRESS:PORT to listen on, or none; with a live source, {DEFAULT_MAVLINK}"),
     "mission": ("", "The mission folder; by default a new dated one under ./missions"),
-    "model": ("", "The base model of a new mission; by default the shipped one"),
+    "model": ("", "A model or an earlier mission to begin from; by default the shipped model"),
     "config": ("", "A YAML file of settings"),
     "params_file": ("", "A ROS parameter file of settings"),
     "period": ("", "Seconds between updates; by default the setting learn.period"),
@@ -40,6 +40,7 @@ ARGUMENTS = {
     "tlog": ("", "A recording's MAVLink log, or a folder of logs"),
     "start_time": ("", "When a recording began: ISO 8601, local unless it has a zone; or log"),
     "namespace": (DEFAULT_NAMESPACE, "The namespace of every node"),
+    "console": ("", "ADDRESS:PORT of the web console, or none; by default 127.0.0.1:8642"),
     "role": ("all", "The nodes to run here: all, trainer, or topside for all the others"),
     "log_level": ("info", ", ".join(LOG_LEVELS)),
 }
@@ -75,7 +76,7 @@ def read_dive(given: dict[str, str]) -> Dive:
             tlog=str(path("tlog") or ""),
             start_time=given["start_time"],
         ),
-        **{name: given[name] for name in ("mavlink", "namespace", "role", "log_level")},
+        **{name: given[name] for name in ("mavlink", "console", "namespace", "role", "log_level")},
         **{name: given[name].lower() == "true" for name in ("use_sim_time", "loop", "record")},
     )
 
@@ -113,7 +114,7 @@ def graph(context: LaunchContext) -> list[Action]:
                 executable="rviz2",
                 namespace=dive.absolute_namespace,
                 arguments=["-d", str(view), "-f", frame_name(dive.absolute_namespace, MAP)],
-                parameters=[{"use_sim_time": dive.use_sim_time}],
+                parameters=[{"use_sim_time": dive.on_sim_time}],
                 remappings=[(f"/{DEFAULT_NAMESPACE}/{topic}", topic) for topic in SHOWN],
             )
         )

@@ -7,6 +7,7 @@ import numpy as np
 from o2exp_ros.table import Table
 
 NO_TRACK = -1
+_EDGE = 2  # pixels
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Detections(Table):
     def labelled(xyxy: np.ndarray, labels: int | np.ndarray) -> "Detections":
         """Boxes that no detector has scored."""
         return Detections.untracked(xyxy, np.ones(len(xyxy), np.float32), np.full(len(xyxy), labels))
+
+    def is_whole(self, bgr: np.ndarray) -> np.ndarray:
+        """Whether each box stays clear of the picture's edge."""
+        size_wh = np.array(bgr.shape[1::-1])
+        return (self.xyxy[:, :2] > _EDGE).all(1) & (self.xyxy[:, 2:] < size_wh - _EDGE).all(1)
 
     def best_first(self) -> "Detections":
         return self[np.argsort(-self.scores, kind="stable")]

@@ -20,7 +20,7 @@ EXEMPLARS = "exemplars/"  # what their arrays' names begin with
 # The arrays of a calibrated model: the quantised trunk, and each detector's ranges.
 TRUNK_GRAPH, TRUNK_WEIGHTS = "int8/trunk_graph", "int8/trunk_weights"
 BSDET_RANGES, OPENSLD_RANGES = "int8/bsdet_ranges", "int8/opensld_ranges"
-_ROW_PER_CLASS = ("bsdet.vectors", "bsdet.negatives")
+ROW_PER_CLASS = ("bsdet.vectors", "bsdet.negatives")
 _LARGEST_BYTES = 2**31
 
 
@@ -34,7 +34,7 @@ class ModelFile:
     base_checksum: str = ""  # empty in a whole model
 
     def _description(self) -> str:
-        classes = [asdict(info) for info in self.classes]
+        classes = [{"id": info.id, "name": info.name, "origin": info.origin} for info in self.classes]
         return json.dumps({"settings": asdict(self.settings), "classes": classes, "base": self.base_checksum})
 
     @cached_property
@@ -52,16 +52,22 @@ class ModelFile:
     def updated(self, update: "ModelFile") -> "ModelFile":
         """The whole model that an update of this one stands for. A model counts as an update of itself."""
         if update.checksum == self.checksum:
-            return self
+            return update
         if update.base_checksum != self.checksum:
             raise InputError("the model update was made from another base model")
         return replace(self, arrays=self.arrays | update.arrays, classes=update.classes)
+
+    def with_classes(self, classes: tuple[ClassInfo, ...]) -> "ModelFile":
+        """An update with the same weights, and the classes as reviewed."""
+        if self.base_checksum or classes == self.classes:
+            return replace(self, classes=classes)
+        return ModelFile({}, self.settings, classes, self.checksum)
 
     def check_update(self, update: "ModelFile") -> None:
         """Refuse an update of this model that no detector could run."""
         for name, array in self.updated(update).arrays.items():
             shape = self.arrays.get(name, array).shape
-            if name in _ROW_PER_CLASS:
+            if name in ROW_PER_CLASS:
                 shape = (len(update.classes), *shape[1:])
             if name.startswith(("bsdet.", "int8/")) and array.shape != shape:
                 raise InputError(f"the update's {name} has the shape {array.shape}, not {shape}")
@@ -111,5 +117,5 @@ def read_whole_model(path: Path | None) -> ModelFile:
     """The model at `path`, by default the shipped one."""
     model = ModelFile.read(path or SHIPPED_MODEL)
     if model.base_checksum:
-        raise InputError(f"{path}: holds only a mission's update; use --mission with the mission's folder")
+        raise InputError(f"{path}: holds only a mission's update; give the mission's folder")
     return model

@@ -1,17 +1,19 @@
 """Where on the seabed a point of the picture lies. The seabed is taken to be level."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 from o2exp_ros.vehicle import VehicleState
 
 PLACE = ("east", "north", "depth", "latitude", "longitude")
-_FARTHEST_M = 10.0  # no camera sees farther, and near the horizon a degree is metres
+FARTHEST_M = 10.0  # no camera sees farther, and near the horizon a degree is metres
 _EQUATOR_M, _ECCENTRICITY_SQUARED = 6_378_137.0, 6.694379990e-3  # WGS 84
 _OPTICAL = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # from right-down-forward to forward-left-up
 
 
+@lru_cache(4)  # a frame asks for the same two many times
 def rotation(roll: float, pitch: float, yaw: float) -> np.ndarray:
     """About the fixed axes x, y and z, in turn."""
     (cr, cp, cy), (sr, sp, sy) = np.cos([roll, pitch, yaw]), np.sin([roll, pitch, yaw])
@@ -37,14 +39,19 @@ def world_rays(state: VehicleState, rays: np.ndarray) -> np.ndarray:
     return rays @ (rotation(state.roll, state.pitch, state.yaw) @ rotation(0, -state.tilt, 0) @ _OPTICAL).T
 
 
+def seabed_ranges(state: VehicleState, rays: np.ndarray, forward: float) -> np.ndarray:
+    """How many times its own length each optical ray runs to the seabed, or NaN."""
+    body, rays = rotation(state.roll, state.pitch, state.yaw), world_rays(state, rays)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        along = (-state.altitude * body[2, 2] - forward * body[2, 0]) / rays[:, 2]
+    seen = (rays[:, 2] < 0) & (along > 0) & (along * np.linalg.norm(rays, axis=1) <= FARTHEST_M)
+    return np.where(seen, along, np.nan)
+
+
 def seabed_offsets(state: VehicleState, rays: np.ndarray, forward: float) -> np.ndarray:
     """From the vehicle to where each optical ray meets the seabed: east, north and up (N, 3), or NaN."""
-    body, rays = rotation(state.roll, state.pitch, state.yaw), world_rays(state, rays)
-    camera = forward * body[:, 0]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        along = (-state.altitude * body[2, 2] - camera[2]) / rays[:, 2]
-    seen = (rays[:, 2] < 0) & (along > 0) & (along * np.linalg.norm(rays, axis=1) <= _FARTHEST_M)
-    return camera + np.where(seen, along, np.nan)[:, None] * rays
+    camera = forward * rotation(state.roll, state.pitch, state.yaw)[:, 0]
+    return camera + seabed_ranges(state, rays, forward)[:, None] * world_rays(state, rays)
 
 
 def places(state: VehicleState, rays: np.ndarray, forward: float) -> np.ndarray:

@@ -1,10 +1,15 @@
 """Views of unknown objects, and of the seabed around them, collected to be learned from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from o2exp_ros.classes import ClassInfo
+from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.table import Table
+
+PORTRAITS_PER_CLASS = 12
 
 
 @dataclass(frozen=True)
@@ -26,9 +31,22 @@ class Keyframe:
 
 
 @dataclass(frozen=True)
+class Result:
+    """What an update hands to the mission."""
+
+    parent_version: int
+    model: ModelFile | None  # none if only labels have changed
+    judged: Samples  # those that were waiting, each with the class that it was learned as, if any
+    recognised: Samples  # those left waiting, each with what the new model calls it
+    taught: Sequence[Keyframe] = ()
+    note: str = ""
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """What an update starts from."""
 
     model_version: int
     last_judged: int  # the id of the newest sample that a stored update has looked at
     samples: Samples
+    classes: tuple[ClassInfo, ...]  # as reviewed

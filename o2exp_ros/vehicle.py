@@ -2,10 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from math import nan
+from math import isnan, nan
 from typing import NamedTuple
 
 _NEAR_NS = 1_000_000_000
+_GAP_NS = 60 * 10**9  # enough for the autopilot to restart; after that, a dive must not be lost
 
 
 class VehicleState(NamedTuple):
@@ -49,3 +50,15 @@ class History:
         around = range(max(after - 1, 0), min(after + 1, len(self.stamps)))
         gap, nearest = min(((abs(self.stamps[n] - stamp_ns), n) for n in around), default=(_NEAR_NS, 0))
         return self._states[nearest] if gap < _NEAR_NS else NO_TELEMETRY
+
+
+class DepthGate:
+    """Whether the vehicle is out of the water. Its last depth holds through a short gap in the telemetry."""
+
+    def __init__(self) -> None:
+        self._stamp_ns, self._depth = 0, nan
+
+    def is_shut(self, stamp_ns: int, depth: float, least_depth: float) -> bool:
+        if not isnan(depth):
+            self._stamp_ns, self._depth = stamp_ns, depth
+        return self._depth < least_depth and abs(stamp_ns - self._stamp_ns) < _GAP_NS

@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,10 +10,27 @@ from o2exp_ros.process import prepare_process
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(40 + os.getpid() % 50)
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, os.cpu_count() // 2)))
 prepare_process()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+# `./run test` has two workers. One takes the tests that run in real time, in turn. The other gives way to it.
+REAL_TIME = ("test_boat", "test_console_live", "test_graph", "test_sim_rtp", "test_sources_stream")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("real_time" if item.path.stem in REAL_TIME else "other"))
+
+
+def pytest_runtest_setup(item):
+    if "PYTEST_XDIST_WORKER" in os.environ and item.path.stem not in REAL_TIME:
+        os.setpriority(os.PRIO_PROCESS, 0, 19)
 
 
 @pytest.fixture(scope="session")
@@ -46,3 +65,28 @@ def watcher():
     yield watcher
     watcher.node.destroy_node()
     rclpy.shutdown()
+
+
+@pytest.fixture(scope="session")
+def survey(tmp_path_factory):
+    """A simulated dive that has been explored once, and its views."""
+    from graphs import O2EXP
+    from scenes import QUICK, views, write_folder, write_tlog
+
+    folder, shown = (
+        tmp_path_factory.mktemp("survey"),
+        views(("echinus", "scallop", "sponge"), 160, 1, step_s=0.25),
+    )
+    (folder / "quick.yaml").write_text(QUICK)
+    stills, log = (
+        write_folder(folder / "dive", [view.bgr for view in shown]),
+        write_tlog(folder / "t.tlog", 40),
+    )
+    options = ("--fps", "4", "--tlog", log, "--start-time", "log", "--config", folder / "quick.yaml")
+    subprocess.run([*O2EXP, "explore", stills, "--mission", folder / "mission", *options], check=True)
+    return folder / "mission", shown
+
+
+@pytest.fixture
+def mission(survey, tmp_path):
+    return shutil.copytree(survey[0], tmp_path / "reef")

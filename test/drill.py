@@ -264,4 +264,4 @@ def test_failed_updates_and_damaged_models(dive):
         path.write_bytes(damage(path.read_bytes()))
         os.kill(dive.pid("detector"), signal.SIGKILL)
         dive.resumes(f"the newest model {fault}")
-    assert watcher.update().new_classes == ["novel_1"]
+    assert watcher.update().new_classes == ["novel_3"]

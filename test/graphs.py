@@ -122,6 +122,7 @@ class Vehicle:
     def __init__(self, kinds=("echinus", "sponge"), seed=4):
         self.ports, self.autopilot, self.seabed = free_ports(2), Autopilot(), Seabed(seed)
         self.video_port, self.seabed.kinds, self.filming, self.garbled = self.ports[0], kinds, True, False
+        self.hovering = False
         self.link = socket.socket(type=socket.SOCK_DGRAM)
         self.link.bind(("127.0.0.1", 0))
         self.options = (
@@ -142,17 +143,19 @@ class Vehicle:
         self.link.close()
 
     def _fly(self):
-        start = time.monotonic()
+        start, seconds = time.monotonic(), 0
         while not self._landed.is_set():
             with RtpSender(*(setup := (self.video_port, self.seabed.size_wh)), FPS) as camera:
                 while setup == (self.video_port, self.seabed.size_wh) and not self._landed.wait(
                     (start - time.monotonic()) % (1 / FPS)
                 ):
-                    seconds = time.monotonic() - start
+                    seconds += 0 if self.hovering else 1 / FPS
                     datagram = os.urandom(300) if self.garbled else self.autopilot.datagram(seconds)
                     self.link.sendto(datagram, ("127.0.0.1", self.ports[1]))
-                    if self.filming and (bgr := self.seabed.view(seconds).bgr).shape[1::-1] == setup[1]:
-                        camera.send(bgr)
+                    if self.filming:
+                        self.view = self.seabed.view(seconds)
+                        if self.view.bgr.shape[1::-1] == setup[1]:
+                            camera.send(self.view.bgr)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from o2exp_ros.sources.mavlink import packets
 from o2exp_ros.sources.tlog import tlog_record
 
 START_NS = 1_777_914_941 * 10**9  # 2026-05-04T17:15:41Z
-QUICK = "learn: {steps: 120, frames: 16, copies: 16}\n"
+QUICK = "learn: {steps: 80, learning_rate: 0.002, frames: 36, copies: 40}\n"
 
 
 def views(kinds, count, seed, step_s=1.0):

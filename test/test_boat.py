@@ -117,17 +117,29 @@ def check_bag(bag):
 def test_a_dive_is_shown_kept_and_replayed_twice_to_the_same_classes(watcher, tmp_path):
     mission, quick = tmp_path / "reef #1", tmp_path / "quick.yaml"
     quick.write_text(QUICK)
+    (tmp_path / "p.yaml").write_text("/**: {ros__parameters: {sample.paused: true}}")
     (tmp_path / "sitecustomize.py").write_text(AUDIT)
     audited = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     with (
         Vehicle() as vehicle,
         live(
-            *vehicle.options, "--mission", mission, "--config", quick, "--record", PYTHONPATH=audited
+            *vehicle.options,
+            "--mission",
+            mission,
+            "--config",
+            quick,
+            "--record",
+            "--params-file",
+            tmp_path / "p.yaml",
+            PYTHONPATH=audited,
         ) as process,
     ):
         vehicle.autopilot.depth, shown = 0, open_rviz(watcher)
-        watcher.until_said("sample_buffer", "wait until the vehicle is 0.5 m deep")
-        assert watcher.call(SetBool, "pause_sampling", data=True).success
+        watcher.until(
+            lambda: any(
+                "0.5 m deep" in pair.value for pair in watcher.until_said("sample_buffer", "paused").values
+            )
+        )
         watcher.frames(10)
         assert ask(mission, "SELECT count(*) FROM sightings WHERE depth IS NOT NULL") == (0,)
         vehicle.autopilot.depth, on_deck = autopilot.DEPTH_M, waiting_tracks(mission)
@@ -135,7 +147,7 @@ def test_a_dive_is_shown_kept_and_replayed_twice_to_the_same_classes(watcher, tm
         check_telemetry(watcher)
         check_parameters(watcher)
         assert waiting_tracks(mission) == on_deck == 0
-        watcher.call(SetBool, "pause_sampling", data=False)
+        assert watcher.call(SetBool, "pause_sampling", data=False).success
         watcher.until(lambda: waiting_tracks(mission) >= 14)
         watcher.until(lambda: all(shown.values()) and len(watcher.statuses) == len(SECTIONS))
         markers = [marker for array in shown["markers"] for marker in array.markers]

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -110,7 +111,7 @@ def test_a_camera_topic_a_looping_clock_and_killed_processes(watcher, tmp_path):
         )
         assert (watcher.of(Image)[0].header, watcher.of(Image)[0].width) == (image.header, 576)
         assert watcher.of(Detection2DArray)[0].header == image.header
-        speakers = {f"/o2exp/{name}" for name in SECTIONS if name != "recorder"}
+        speakers = {f"/o2exp/{name}" for name in SECTIONS}
         watcher.until(lambda: set(watcher.statuses) == speakers, lambda: show(1000))
         for seconds, left in ((1000, "300"), (1200, "100"), (1000, "100"), (1099, "1")):  # the bag loops
             watcher.statuses.clear()
@@ -152,6 +153,9 @@ def test_the_demo_plays_the_four_scenarios(tmp_path):
     assert third == {kind: second[kind] for kind in first} | {"sponge": "unknown"}
     assert fourth == second | {"sponge": "novel_3"}
     assert float(output.partition("sightings: median ")[2].split()[0]) < 15  # centimetres
+    counted, passed = map(int, re.search(r"Animals counted: (\d+), of (\d+)", output).groups())
+    assert counted == pytest.approx(passed, rel=0.2)  # test_results holds it closer, with no frame dropped
+    assert "novel_3" in (folder / "report.html").read_text()
     assert len(json.loads(subprocess.check_output([*O2EXP, "classes", "--mission", folder, "--json"]))) == 6
     with av.open(folder / "demo.mp4") as video:
         assert sum(1 for _ in video.decode()) > 50

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scenes import made_up_samples
 
 from o2exp_ros.camera import Camera
-from o2exp_ros.classes import BACKGROUND, UNKNOWN, ClassInfo, with_discovered
+from o2exp_ros.classes import BACKGROUND, UNKNOWN, ClassInfo, listed, with_discovered
 from o2exp_ros.detections import Detections
 from o2exp_ros.errors import InputError
 from o2exp_ros.mission.folder import Mission
@@ -19,7 +19,7 @@ from o2exp_ros.mission.sightings import Sighted
 from o2exp_ros.mission.spans import Spans
 from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.samples import Keyframe
+from o2exp_ros.samples import Keyframe, Result
 from o2exp_ros.settings import CameraSettings, ModelSettings, SampleSettings
 from o2exp_ros.vehicle import NO_TELEMETRY, VehicleState
 
@@ -34,6 +34,10 @@ def writer(folder, **limits):
 
 def note(mission, found, vehicle=NO_TELEMETRY, stamp_ns=0):
     mission.note_frames([Sighted(stamp_ns, found, (640, 360), vehicle)], Camera(CameraSettings()))
+
+
+def commit(mission, update, parent, judged):
+    return mission.commit(Result(parent, update, judged, judged[:0]))
 
 
 def keyframe(number, tracks, scores=0.5):
@@ -105,7 +109,7 @@ def test_a_reopened_mission_carries_on(tmp_path):
         note(mission, Detections(np.zeros((3, 4)), np.ones(3), np.array([0, UNKNOWN, UNKNOWN]), np.arange(3)))
         mission.add_keyframe(keyframe(0, [1, 2]))
         assert (
-            mission.commit(UPDATE, 0, replace(mission.snapshot().samples[:2], labels=np.array([1, 1]))) == 1
+            commit(mission, UPDATE, 0, replace(mission.snapshot().samples[:2], labels=np.array([1, 1]))) == 1
         )
     (tmp_path / "base").unlink()
     with MissionWriter(mission.folder, None, SampleSettings(capacity=2)) as mission:
@@ -122,10 +126,10 @@ def test_a_reopened_mission_carries_on(tmp_path):
 def test_a_stale_or_foreign_update_is_refused(tmp_path):
     with writer(tmp_path) as mission:
         nothing = mission.snapshot().samples
-        mission.commit(UPDATE, 0, nothing)
+        commit(mission, UPDATE, 0, nothing)
         for update, parent in ((UPDATE, 0), (replace(UPDATE, base_checksum="other"), 1)):
             with pytest.raises(InputError, match="not made from"):
-                mission.commit(update, parent, nothing)
+                commit(mission, update, parent, nothing)
         assert mission.version() == 1
 
 
@@ -186,15 +190,18 @@ def test_a_mission_of_format_1_opens_whole(tmp_path):
         (folder / "models" / f"{version:04}.safetensors").write_bytes(model.to_bytes())
     with closing(sqlite3.connect(folder / "mission.sqlite")) as db:
         db.executescript((Path(__file__).parent / "mission_format_1.sql").read_text())
-        before = set(db.iterdump())
+        tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        before = {table: db.execute(f"SELECT * FROM {table}").fetchall() for table in tables}
         with Mission(folder) as mission:
             assert (mission.newest_model().classes, mission.class_counts(UPDATE.classes)) == (
                 UPDATE.classes,
                 [1, 1],
             )
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
         with MissionWriter(folder, None, SampleSettings()) as mission:
             assert mission.snapshot().samples.labels.tolist() == [1, UNKNOWN, BACKGROUND]
-        assert before < set(db.iterdump())
+        for table, rows in before.items():
+            assert [row[: len(rows[0])] for row in db.execute(f"SELECT * FROM {table}")] == rows
         assert db.execute("PRAGMA user_version").fetchone() == (2,)
         assert db.execute("SELECT track, stamp_ns, depth FROM sightings").fetchall() == [
             (n, 7, None) for n in range(3)
@@ -205,7 +212,7 @@ def test_a_mission_of_format_1_opens_whole(tmp_path):
 def test_a_damaged_model_gives_way_to_the_one_before_and_its_samples_wait_again(tmp_path, damage):
     with writer(tmp_path) as mission:
         mission.add_keyframe(keyframe(0, [1, 2]))
-        mission.commit(UPDATE, 0, replace(mission.snapshot().samples[:2], labels=np.array([1, 1])))
+        commit(mission, UPDATE, 0, replace(mission.snapshot().samples[:2], labels=np.array([1, 1])))
     path = mission.folder / "models" / "0001.safetensors"
     path.unlink() if damage is None else path.write_bytes(damage)
     with Mission(mission.folder) as reader, pytest.raises(InputError, match=r"0001\.safetensors"):
@@ -217,8 +224,11 @@ def test_a_damaged_model_gives_way_to_the_one_before_and_its_samples_wait_again(
         snapshot = mission.snapshot()
         assert (snapshot.model_version, snapshot.last_judged) == (2, 0)
         assert snapshot.samples.labels.tolist() == [UNKNOWN, UNKNOWN, BACKGROUND]
-        assert (mission.newest_model().classes, mission.newest_model().arrays["b"]) == (BASE.classes, 1)
-    with closing(sqlite3.connect(mission.folder / "with-model-1.sqlite")) as db:
+        assert (listed(mission.newest_model().classes), mission.newest_model().arrays["b"]) == (
+            BASE.classes,
+            1,
+        )
+    with closing(sqlite3.connect(mission.folder / "mission.sqlite")) as db:
         assert db.execute("SELECT count(*) FROM samples WHERE label = 1").fetchone() == (2,)
 
 
@@ -236,8 +246,11 @@ def test_an_update_that_no_detector_could_run_is_not_stored(tmp_path, arrays, ca
     (tmp_path / "base").write_bytes(base.to_bytes())
     with MissionWriter(tmp_path / "m", tmp_path / "base", SampleSettings()) as mission:
         with pytest.raises(InputError, match=cause):
-            mission.commit(
-                replace(UPDATE, arrays=arrays, base_checksum=base.checksum), 0, mission.snapshot().samples
+            commit(
+                mission,
+                replace(UPDATE, arrays=arrays, base_checksum=base.checksum),
+                0,
+                mission.snapshot().samples,
             )
         assert mission.version() == 0
 

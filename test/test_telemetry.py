@@ -58,7 +58,13 @@ def test_north_east_down_becomes_east_north_up(old):
 def test_what_a_vehicle_does_not_know_is_not_zero():
     assert heard(MAKE.global_position_int_encode(0, 0, 0, 0, -1000, 0, 0, 0, 0)) == {"depth": 1}
     assert heard(MAKE.rangefinder_encode(0, 0), MAKE.vfr_hud_encode(0, 0, 0, 0, 372, 0)) == {}
-    for junk in (ranged(0), ranged(6000), ranged(150, quality=1), ranged(150, orientation=0)):
+    for junk in (
+        ranged(0),
+        ranged(6000),
+        ranged(150, quality=1),
+        ranged(150, quality=20),
+        ranged(150, orientation=0),
+    ):
         assert heard(junk) == {}
 
 

@@ -7,7 +7,7 @@ from typer import Exit, Option
 from o2exp_ros.cli.options import Config, Model, NewMission
 from o2exp_ros.config import read_settings
 from o2exp_ros.errors import InputError
-from o2exp_ros.mission.writer import dated_folder
+from o2exp_ros.mission.creation import dated_folder
 from o2exp_ros.nodes.names import DEFAULT_MAVLINK, DEFAULT_SOURCE, is_recording
 
 

@@ -14,11 +14,12 @@ from pathlib import Path
 import numpy as np
 
 from o2exp_ros.camera import Camera
+from o2exp_ros.classes import listed
 from o2exp_ros.errors import InputError
 from o2exp_ros.exploration.fixtures import read_mask
 from o2exp_ros.exploration.observer import Observer
 from o2exp_ros.frame import Frame
-from o2exp_ros.mission.writer import check_writable, starting_model
+from o2exp_ros.mission.creation import check_writable, starting_model
 from o2exp_ros.nodes.names import MAVLINK_ADVICE, NO_MAVLINK, TOPIC_PREFIX, video_advice
 from o2exp_ros.process import share_cores
 from o2exp_ros.runtime.engine import Engine
@@ -180,7 +181,9 @@ def findings(
         engine = Engine(starting_model(folder, model), settings.detect)
         yield (
             "model",
-            Finding(f"{', '.join(info.name for info in engine.classes)}; on {engine.backend.description}"),
+            Finding(
+                f"{', '.join(info.name for info in listed(engine.classes))}; on {engine.backend.description}"
+            ),
         )
     except InputError as error:
         yield (

@@ -1,38 +1,83 @@
-"""`o2exp classes`."""
+"""`o2exp classes` and `o2exp samples`."""
 
 import json
-from dataclasses import asdict
+import unicodedata
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from o2exp_ros.cli.options import Config
+from o2exp_ros.classes import label_of, listed
+from o2exp_ros.cli.options import Config, Folder
 from o2exp_ros.config import read_settings
+from o2exp_ros.errors import InputError
 from o2exp_ros.mission.folder import Mission
+from o2exp_ros.report.counts import max_n
+from o2exp_ros.report.pictures import best_pictures
+
+_MOST_SAMPLES = 1000
+
+
+def _columns(text: str) -> int:
+    """On a terminal."""
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
 def print_classes(folder: Path, *, as_json: bool = False) -> None:
     with Mission(folder) as mission:
-        listed = mission.model(mission.version()).classes
-        rows = [
-            asdict(info) | {"count": n} for info, n in zip(listed, mission.class_counts(listed), strict=True)
-        ]
+        mission.freeze()
+        known, review = mission.classes(), mission.review()
+        counts, (most,) = mission.class_counts(known), max_n(mission, [])
+    rows: list[dict[str, Any]] = [
+        {
+            "id": c.id,
+            "name": c.name,
+            "origin": c.origin,
+            "count": counts[c.id],
+            "max_n": most[c.id],
+            "review": review.standing(c),
+        }
+        for c in listed(known)
+    ]
     if as_json:
         print(json.dumps(rows, indent=2))
         return
-    width = max(len("name"), *(len(info.name) for info in listed))
-    line = f"{{id:>3}}  {{name:<{width}}}  {{origin:<10}}  {{count:>6}}"
-    print(line.format(id="id", name="name", origin="origin", count="tracks"))
-    for row in rows:
-        print(line.format(**row))
+    heading = {
+        "id": "id",
+        "name": "name",
+        "origin": "origin",
+        "count": "tracks",
+        "max_n": "MaxN",
+        "review": "",
+    }
+    width = max(_columns(str(row["name"])) for row in (heading, *rows))
+    for row in (heading, *rows):
+        shown = row | {
+            "pad": " " * (width - _columns(str(row["name"]))),
+            "max_n": str(row["max_n"]).replace("None", ""),
+        }
+        print("{id:>3}  {name}{pad}  {origin:<10}  {count:>6}  {max_n:>4}  {review}".format(**shown).rstrip())
 
 
 def classes(
-    mission: Annotated[Path, Option(help="The mission folder")],
+    mission: Folder,
     as_json: Annotated[bool, Option("--json", help="Print a JSON array")] = False,
     config: Config = None,
 ) -> None:
     """List a mission's classes."""
     read_settings(config)
     print_classes(mission, as_json=as_json)
+
+
+def samples(name: Annotated[str, Argument(help="A class")], mission: Folder, config: Config = None) -> None:
+    """List the pictures of a class, best first, with the numbers that `remove` takes."""
+    read_settings(config)
+    with Mission(mission) as opened:
+        if (label := label_of(known := opened.classes(), name)) < 0:
+            raise InputError(
+                f"there is no class {name!r}; there are {', '.join(c.name for c in listed(known))}"
+            )
+        print(f"{'sample':>7}  score  box, and its frame")
+        for picture in best_pictures(opened, known, label, _MOST_SAMPLES):
+            box = ",".join(f"{value:.0f}" for value in picture.xyxy)
+            print(f"{picture.key:>7}  {picture.score:5.2f}  {box}  {picture.path or 'in the database'}")

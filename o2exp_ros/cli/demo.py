@@ -6,11 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from o2exp_ros.cli.classes import print_classes
-from o2exp_ros.cli.options import Config, Fps, Model, NewMission, Topic
+from o2exp_ros.cli.options import Config, Console, Fps, Model, NewMission, Topic
+from o2exp_ros.cli.results import report
 from o2exp_ros.config import overridden, read_settings
 from o2exp_ros.errors import InputError
+from o2exp_ros.mission.creation import dated_folder
 from o2exp_ros.mission.folder import DATABASE
-from o2exp_ros.mission.writer import dated_folder
 from o2exp_ros.nodes.names import DEFAULT_NAMESPACE
 from o2exp_ros.settings import Settings
 from o2exp_ros.sources.recording import open_recording
@@ -35,6 +36,7 @@ def demo(
     fps: Fps = 1.0,
     topic: Topic = None,
     namespace: Annotated[str, Option(help="The namespace of every node")] = DEFAULT_NAMESPACE,
+    console: Console = None,
 ) -> None:
     """Fly a simulated BlueROV2 over a seabed, with the whole ROS graph watching."""
     settings = read_settings(config, overridden(Settings(), _HURRIED))
@@ -47,7 +49,8 @@ def demo(
 
     from o2exp_ros.cli.demo_dive import fly
 
-    video = fly(footage, folder, model, settings, namespace)
+    video = fly(footage, folder, model, settings, namespace, console or "")
     print()
     print_classes(folder)
     print(f"\nMission: {folder}\nAnnotated video: {video}")
+    report(folder, folder / "report.html")

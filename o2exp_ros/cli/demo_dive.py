@@ -14,9 +14,10 @@ from o2exp_ros.nodes.audience import Audience
 from o2exp_ros.nodes.graph import Dive
 from o2exp_ros.nodes.names import NO_MAVLINK
 from o2exp_ros.nodes.supervisor import Supervisor
+from o2exp_ros.report.counts import animals
+from o2exp_ros.report.film import Film
 from o2exp_ros.settings import Settings
 from o2exp_ros.sim.autopilot import Autopilot
-from o2exp_ros.sim.film import Film
 from o2exp_ros.sim.scenarios import SCENARIOS
 from o2exp_ros.sim.story import Story
 from o2exp_ros.sim.vehicle import at_camera_rate, free_ports, stream
@@ -74,9 +75,13 @@ def _play_story(
     return story
 
 
-def _print_misplacement(story: Story, folder: Path) -> None:
+def _print_survey(story: Story, folder: Path) -> None:
     with Mission(folder) as mission:
-        errors = 100 * story.misplacement(mission.places())
+        counted = [(animal["seabed_east"], animal["seabed_north"]) for animal in animals(mission)]
+    print(f"Animals counted: {len(counted)}, of {story.passed} that the vehicle passed")
+    errors = 100 * story.misplacement(
+        np.array([place for place in counted if None not in place]).reshape(-1, 2)
+    )
     if len(errors):
         median, most = np.percentile(errors, [50, 95])
         print(f"Position error of {len(errors)} sightings: median {median:.1f} cm, 95% within {most:.1f} cm")
@@ -95,7 +100,12 @@ def _play_footage(footage: Recording, port: int, audience: Audience, reporter: _
 
 
 def fly(
-    footage: Recording | None, folder: Path, model: Path | None, settings: Settings, namespace: str
+    footage: Recording | None,
+    folder: Path,
+    model: Path | None,
+    settings: Settings,
+    namespace: str,
+    console: str,
 ) -> Path:
     """Returns the annotated video's path."""
     (port, mavlink_port), video, story = free_ports(2), folder / "demo.mp4", None
@@ -106,13 +116,14 @@ def fly(
         settings=settings,
         model=model,
         namespace=namespace,
+        console=console,
         log_level="error",
     )
     with ExitStack() as stack:
         graph = stack.enter_context(Supervisor(dive))
         audience = stack.enter_context(Audience(dive.absolute_namespace))
         reporter = _Reporter(graph, audience)
-        reporter.say(f"Starting the graph; watch {dive.absolute_namespace}/image_annotated in RViz")
+        reporter.say("Starting the graph; watch it in the console or in RViz")
         reporter.wait(audience.ready, "the graph to start")
         film = stack.enter_context(Film(video))
         if footage is None:
@@ -123,5 +134,5 @@ def fly(
         else:
             _play_footage(footage, port, audience, reporter, film)
     if story:
-        _print_misplacement(story, folder)
+        _print_survey(story, folder)
     return video

@@ -1,14 +1,14 @@
 """`o2exp detect`."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from tqdm import tqdm
 from typer import Option
 
 from o2exp_ros.classes import label_names
 from o2exp_ros.cli.options import Config, Fps, MissionModel, Model, Source, Topic, check_output, chosen_models
+from o2exp_ros.coco import CocoFile
 from o2exp_ros.config import read_settings
 from o2exp_ros.errors import InputError
 from o2exp_ros.files import write_atomically
@@ -42,30 +42,10 @@ def detect(
 
     engine = Engine(weights, settings.detect)
     find = engine.sightings if min_score is None else engine.detect
-    names = label_names(weights.classes)
-    categories = {label: number for number, label in enumerate(names, 1)}
-    images: list[dict[str, Any]] = []
-    boxes: list[dict[str, Any]] = []
+    coco = CocoFile(label_names(weights.classes))
     for frame in tqdm(recording, "Detecting", recording.frame_count, unit="frame", disable=None):
-        height, width = frame.bgr.shape[:2]
-        images.append({"id": len(images) + 1, "file_name": frame.name, "width": width, "height": height})
         bgr = engine.fitted(frame.bgr)
         found = find(engine.maps(bgr), bgr.shape[:2]).rescaled(bgr, frame.bgr)
-        found = found[found.scores >= (min_score or 0)]
-        for (x0, y0, x1, y1), score, label in zip(
-            found.xyxy.tolist(), found.scores.tolist(), found.labels, strict=True
-        ):
-            boxes.append(
-                {
-                    "id": len(boxes) + 1,
-                    "image_id": len(images),
-                    "category_id": categories[label],
-                    "bbox": [round(value, 1) for value in (x0, y0, x1 - x0, y1 - y0)],
-                    "area": round((x1 - x0) * (y1 - y0), 1),
-                    "iscrowd": 0,
-                    "score": round(score, 5),
-                }
-            )
-    listed = [{"id": categories[label], "name": name} for label, name in names.items()]
-    write_atomically(out, json.dumps({"images": images, "annotations": boxes, "categories": listed}).encode())
-    print(f"{len(boxes)} detections in {len(images)} frames: {out}")
+        coco.add(frame.name, frame.bgr, found[found.scores >= (min_score or 0)], scored=True)
+    write_atomically(out, coco.to_bytes())
+    print(f"{len(coco.boxes)} detections in {len(coco.images)} frames: {out}")

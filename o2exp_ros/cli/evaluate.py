@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from o2exp_ros.classes import UNKNOWN_NAME, name_key
+from o2exp_ros.classes import UNKNOWN_NAME, listed, name_key
 from o2exp_ros.cli.options import Config, DatasetPath, Images, MissionModel, Model, chosen_models, split_names
 from o2exp_ros.config import read_settings
 from o2exp_ros.dataset import Dataset
@@ -50,9 +50,11 @@ def evaluate(
         raise InputError("give --task and --teach-from together")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out}: exists and is not an empty folder")
-    known_names = [info.name for info in base.classes]
+    known_names = [info.name for info in listed(current.classes[: len(base.classes)])]
     if known is not None:
-        known_names = _among(known, [info.name for info in current.classes], "--known", "the model's classes")
+        known_names = _among(
+            known, [info.name for info in listed(current.classes)], "--known", "the model's classes"
+        )
     taken = {name_key(name) for name in (*known_names, *(info.name for info in base.classes), UNKNOWN_NAME)}
     others = [name for name in _boxed(data) if name_key(name) not in taken]
     novel_names = others if novel is None else _among(novel, others, "--novel", "the data set's new classes")

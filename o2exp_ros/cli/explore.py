@@ -1,5 +1,8 @@
 """`o2exp explore`."""
 
+import json
+from dataclasses import asdict
+
 from tqdm import tqdm
 
 from o2exp_ros.camera import Camera
@@ -18,7 +21,8 @@ from o2exp_ros.cli.options import (
 )
 from o2exp_ros.config import overridden, read_settings
 from o2exp_ros.exploration.fixtures import read_mask
-from o2exp_ros.mission.writer import MissionWriter, dated_folder, starting_model
+from o2exp_ros.mission.creation import dated_folder, starting_model
+from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.runtime.engine import check_engine
 from o2exp_ros.sources.footage import open_footage
 
@@ -38,12 +42,13 @@ def explore(
     settings = overridden(read_settings(config), {} if period is None else {"learn.period": period})
     read_mask(settings.sample.mask)
     Camera(settings.camera)
-    recording = open_footage(source, footage(fps, topic, tlog, start_time))
+    recording = open_footage(source, options := footage(fps, topic, tlog, start_time))
     folder = mission or dated_folder()
     check_engine(starting_model(folder, model), settings.detect)
     with MissionWriter(folder, model, settings.sample) as writer:
         from o2exp_ros.exploration import offline
 
+        writer.note_facts(recording=json.dumps([str(source.absolute()), asdict(options)]))
         print(f"Mission: {folder}", flush=True)
         frames = tqdm(recording, "Exploring", recording.frame_count, unit="frame", disable=None)
         for outcome in offline.explore(frames, writer, settings):

@@ -7,9 +7,20 @@ from typing import Annotated
 
 from typer import Option
 
-from o2exp_ros.cli.options import Config, Fps, Model, NewMission, Period, StartTime, Tlog, Topic, footage
+from o2exp_ros.cli.options import (
+    Config,
+    Console,
+    Fps,
+    Model,
+    NewMission,
+    Period,
+    StartTime,
+    Tlog,
+    Topic,
+    footage,
+)
 from o2exp_ros.config import read_settings
-from o2exp_ros.mission.writer import dated_folder
+from o2exp_ros.mission.creation import dated_folder
 from o2exp_ros.nodes.names import DEFAULT_MAVLINK, DEFAULT_NAMESPACE, DEFAULT_SOURCE, LOG_LEVELS
 
 
@@ -36,6 +47,7 @@ def live(
     use_sim_time: Annotated[
         bool, Option("--use-sim-time", help="Follow /clock, which a recording then gives")
     ] = False,
+    console: Console = None,
     role: Annotated[
         str, Option(help="The nodes to run here: all, trainer, or topside for all the others")
     ] = "all",
@@ -58,6 +70,7 @@ def live(
         loop=loop,
         use_sim_time=use_sim_time,
         record=record,
+        console=console or "",
         role=role,
         log_level=log_level,
     )

@@ -18,6 +18,8 @@ from o2exp_ros.cli import (
     explore,
     live,
     outline,
+    results,
+    review,
     teach,
     train,
 )
@@ -31,8 +33,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_DIVING = (demo.demo, check.check, live.live, explore.explore, detect.detect, teach.teach, classes.classes)
-for command in (*_DIVING, outline.outline, train.train, calibrate.calibrate, evaluate.evaluate, bench.bench):
+_DIVING = (demo.demo, check.check, live.live, explore.explore, detect.detect, teach.teach)
+_RESULTS = (
+    classes.classes,
+    classes.samples,
+    results.console,
+    *review.COMMANDS,
+    results.report,
+    results.export,
+)
+_MODELS = (outline.outline, train.train, calibrate.calibrate, evaluate.evaluate, bench.bench)
+for command in (*_DIVING, *_RESULTS, *_MODELS):
     app.command()(command)
 
 

@@ -14,11 +14,15 @@ from o2exp_ros.sources.footage import Footage
 Source = Annotated[Path, Argument(help="A video, an image, a folder of images or a rosbag2")]
 DatasetPath = Annotated[Path, Argument(help="A COCO, Pascal VOC or YOLO data set")]
 Config = Annotated[Path | None, Option(help="A YAML file of settings")]
-Model = Annotated[Path | None, Option(help="A base model other than the shipped one")]
+Model = Annotated[Path | None, Option(help="A base model other than the shipped one, or an earlier mission")]
 Images = Annotated[Path | None, Option(help="The folder of the images, if they are not found")]
 MissionModel = Annotated[Path | None, Option(help="Use this mission's newest model")]
 NewMission = Annotated[
     Path | None, Option(help="The mission folder; by default a new dated one under ./missions")
+]
+Folder = Annotated[Path, Option(help="The mission folder")]
+Console = Annotated[
+    str | None, Option(help="ADDRESS:PORT of the web console, or none; by default 127.0.0.1:8642")
 ]
 Period = Annotated[float | None, Option(help="Seconds between updates; 300 unless the config says otherwise")]
 Fps = Annotated[float, Option(help="Frames a second of a folder of images")]
@@ -43,13 +47,15 @@ def split_names(text: str, option: str) -> list[str]:
 
 def chosen_models(mission: Path | None, model: Path | None) -> tuple[ModelFile, ModelFile]:
     """The base model and its newest update, which may be itself."""
+    if mission is None and model is not None and model.is_dir():
+        mission, model = model, None
     if mission is None:
         base = read_whole_model(model)
         return base, base
     if model is not None:
         raise InputError("give --mission or --model, not both: a mission holds its own model")
     with Mission(mission) as opened:
-        return opened.model(0), opened.model(opened.version())
+        return opened.model(0), opened.newest_update()
 
 
 def check_output(path: Path) -> None:

@@ -1,9 +1,8 @@
 """`o2exp outline`."""
 
-import json
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from tqdm import tqdm
@@ -11,7 +10,9 @@ from typer import Option
 
 from o2exp_ros.classes import UNKNOWN_NAME
 from o2exp_ros.cli.options import Config, DatasetPath, Images, check_output
+from o2exp_ros.coco import CocoFile
 from o2exp_ros.config import read_settings
+from o2exp_ros.detections import Detections
 from o2exp_ros.errors import InputError
 from o2exp_ros.files import write_atomically
 from o2exp_ros.sources.datasets import read_dataset
@@ -41,23 +42,13 @@ def outline(
     from o2exp_ros.training.teacher import Teacher
 
     sam, names = Teacher(teacher), list(dict.fromkeys([*data.classes, UNKNOWN_NAME]))
-    files: list[dict[str, Any]] = []
-    boxes: list[dict[str, Any]] = []
-    for number, image in enumerate(tqdm(data.images, "Outlining", unit="image"), 1):
-        bgr = read_image(image.path)
-        files.append(
-            {"id": number, "file_name": str(image.path), "width": bgr.shape[1], "height": bgr.shape[0]}
+    coco = CocoFile(dict(enumerate(names)))
+    for image in tqdm(data.images, "Outlining", unit="image"):
+        things = sam.things(bgr := read_image(image.path), image.xyxy)
+        labels = np.array([names.index(name) for name in image.names + (UNKNOWN_NAME,) * len(things)], int)
+        coco.add(
+            str(image.path), bgr, Detections.labelled(np.reshape([*image.xyxy, *things], (-1, 4)), labels)
         )
-        things = sam.things(bgr, image.xyxy)
-        for xyxy, name in zip(
-            [*image.xyxy, *things], image.names + (UNKNOWN_NAME,) * len(things), strict=True
-        ):
-            bbox = [round(value, 1) for value in np.append(xyxy[:2], xyxy[2:] - xyxy[:2]).tolist()]
-            boxes.append(
-                {"id": len(boxes) + 1, "image_id": number, "category_id": names.index(name) + 1, "bbox": bbox}
-            )
-    listed = [{"id": number, "name": name} for number, name in enumerate(names, 1)]
-    write_atomically(out, json.dumps({"images": files, "annotations": boxes, "categories": listed}).encode())
-    print(
-        f"{len(boxes) - sum(len(image.names) for image in data.images)} things in {len(files)} images: {out}"
-    )
+    write_atomically(out, coco.to_bytes())
+    count = len(coco.boxes) - sum(len(image.names) for image in data.images)
+    print(f"{count} things in {len(coco.images)} images: {out}")

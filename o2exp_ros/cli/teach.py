@@ -8,7 +8,8 @@ from typer import Argument
 from o2exp_ros.cli.classes import print_classes
 from o2exp_ros.cli.options import Config, Images, Model, NewMission
 from o2exp_ros.config import read_settings
-from o2exp_ros.mission.writer import MissionWriter, check_writable, dated_folder, starting_model
+from o2exp_ros.mission.creation import check_writable, dated_folder, starting_model
+from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.runtime.engine import check_engine
 from o2exp_ros.sources.datasets import read_dataset
 
@@ -34,5 +35,5 @@ def teach(
             f"Mission: {folder}\nLearning from {len(shots.frames)} of {len(dataset.images)} frames",
             flush=True,
         )
-        print(f"Update: {teaching.teach(shots, writer, settings)}")
+        print(f"Update: {teaching.teach(shots, writer, settings).message}")
     print_classes(folder)

@@ -16,7 +16,7 @@ _MASK_SIDE = 512
 _EARLIER_VIEWS = 4
 _QUARTERS = np.array([[1, 1], [3, 1], [1, 3], [3, 3]]) / 4
 _MOVED = 0.05  # of the frame's longer side
-_PLACES_KEPT, _SAME_PLACE_IOU = 16, 0.6
+_MOVES_KEPT, _SAME_PLACE_IOU = 12, 0.6
 _SAME_DETAIL = 0.35  # correlation
 
 
@@ -62,7 +62,7 @@ class Fixtures:
         # The detail of earlier frames, each with the scene's motion (3, 3) since; after a cut that is NaN.
         self._earlier: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_EARLIER_VIEWS)
         self._bgr = np.zeros((0, 0, 3), np.uint8)
-        self._places = np.zeros((0, 4))  # of the latest fixtures, which a busy background can drown
+        self._places = np.zeros((0, 5))  # of fixtures, which a busy background can drown, and moves since
 
     def follow(self, bgr: np.ndarray, motion: np.ndarray | None) -> None:
         """Call it with each frame and its `scene_motion`."""
@@ -74,6 +74,8 @@ class Fixtures:
             since[:2] = np.nan if motion is None else motion @ since
         if not self._earlier or self._moved(self._earlier[-1][1], _QUARTERS * bgr.shape[1::-1]).any():
             self._earlier.append((_detail(bgr), np.eye(3)))
+            self._places[:, 4] += 1
+            self._places = self._places[self._places[:, 4] <= _MOVES_KEPT]  # it may have been a followed fish
 
     def _moved(self, since: np.ndarray, xy: np.ndarray) -> np.ndarray:
         travel = np.linalg.norm(xy @ since[:2, :2].T + since[:2, 2] - xy, axis=1)
@@ -89,6 +91,6 @@ class Fixtures:
                 same += moved & [_correlation(now[window], then[window]) > _SAME_DETAIL for window in windows]
                 views += moved
         fixed = xyxy[2 * same > views]
-        others = self._places[box_iou(self._places, fixed).max(1, initial=0) <= _SAME_PLACE_IOU]
-        self._places = np.vstack([others, fixed])[-_PLACES_KEPT:]
-        return box_iou(xyxy, self._places).max(1, initial=0) > _SAME_PLACE_IOU
+        others = self._places[box_iou(self._places[:, :4], fixed).max(1, initial=0) <= _SAME_PLACE_IOU]
+        self._places = np.vstack([others, np.pad(fixed, ((0, 0), (0, 1)))])
+        return box_iou(xyxy, self._places[:, :4]).max(1, initial=0) > _SAME_PLACE_IOU

@@ -1,23 +1,24 @@
 """A picture of what the dive has learned: a row of animals for each class."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from o2exp_ros.classes import ClassInfo
-from o2exp_ros.drawing import LEARNED_BGR, UNKNOWN_BGR, draw_label
-from o2exp_ros.samples import Samples
+from o2exp_ros.drawing import LEARNED_BGR, UNKNOWN_BGR, crop, draw_label
+from o2exp_ros.samples import Samples, Snapshot
 from o2exp_ros.sources.images import decode_image
 
 _CROPS, _SIDE, _TITLE = 8, 80, 18
 _NEWEST_CLASSES = 12
-_CONTEXT = 1.2
 
 
-def best_views(samples: Samples) -> Samples:
+def best_views(snapshot: Snapshot) -> Samples:
     """For each of the newest learned classes, the best view of its best tracks."""
-    learned = samples[samples.labels >= 0]
+    learned = snapshot.samples[snapshot.samples.labels >= 0]
+    learned = replace(learned, labels=np.array([info.counts_as for info in snapshot.classes])[learned.labels])
+    learned = learned[learned.labels >= 0]
     learned = learned[np.argsort(-learned.scores, kind="stable")]
     animals = np.where(learned.tracks >= 0, learned.tracks, -learned.ids)  # a taught box has no track
     learned = learned[np.sort(np.unique(animals, return_index=True)[1])]
@@ -25,12 +26,6 @@ def best_views(samples: Samples) -> Samples:
         learned[learned.labels == label][:_CROPS] for label in np.unique(learned.labels)[-_NEWEST_CLASSES:]
     ]
     return Samples.joined([learned[:0], *rows])
-
-
-def _crop(bgr: np.ndarray, xyxy: np.ndarray) -> np.ndarray:
-    side = max(2, round(_CONTEXT * float((xyxy[2:] - xyxy[:2]).max())))
-    centre = ((xyxy[:2] + xyxy[2:]) / 2).tolist()
-    return cv2.resize(cv2.getRectSubPix(bgr, (side, side), centre), (_SIDE - 2, _SIDE - 2))
 
 
 def gallery(classes: Sequence[ClassInfo], views: Samples, jpegs: Mapping[int, bytes]) -> np.ndarray:
@@ -46,6 +41,6 @@ def gallery(classes: Sequence[ClassInfo], views: Samples, jpegs: Mapping[int, by
         )
         draw_label(canvas, f"{info.name} ({info.origin})", (0, top - 1), LEARNED_BGR)
         for column, (keyframe, xyxy) in enumerate(zip(own.keyframes.tolist(), own.xyxy, strict=True)):
-            crop = _crop(decode_image(jpegs[keyframe], f"keyframe {keyframe}"), xyxy)
-            canvas[top : top + len(crop), column * _SIDE : column * _SIDE + len(crop)] = crop
+            shot = crop(decode_image(jpegs[keyframe], f"keyframe {keyframe}"), xyxy, _SIDE - 2)
+            canvas[top : top + len(shot), column * _SIDE : column * _SIDE + len(shot)] = shot
     return canvas

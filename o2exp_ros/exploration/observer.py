@@ -18,7 +18,6 @@ from o2exp_ros.settings import SampleSettings
 
 _LEAST_CHANGE = 1.0  # grey levels; below this the picture is the last keyframe's again
 _FAMILIAR_ANIMALS = 4  # the least sure ones, which most resemble those that BSDet misses
-_EDGE = 2  # pixels
 _SHORTEST_FRAME_S = 0.01  # so that lost tracks end even while the clock stands still
 
 
@@ -77,8 +76,7 @@ class Observer:
     def _keyframe(self, glance: Glance, found: Detections) -> Keyframe | None:
         frame = glance.frame
         # An animal cut by the frame's edge would be learned, and clustered, as half an animal.
-        size_wh = np.array(frame.bgr.shape[1::-1])
-        whole = (found.xyxy[:, :2] > _EDGE).all(1) & (found.xyxy[:, 2:] < size_wh - _EDGE).all(1)
+        whole = found.is_whole(frame.bgr)
         unknown = found[(found.labels == UNKNOWN) & whole]
         if len(unknown):
             unknown = unknown[~self._fixtures.among(unknown.xyxy)][: self.settings.per_frame]

@@ -8,12 +8,14 @@ from functools import partial
 from o2exp_ros.camera import Camera
 from o2exp_ros.exploration.discovery import label_samples
 from o2exp_ros.exploration.observer import Observer
+from o2exp_ros.exploration.portraits import Portraitist
 from o2exp_ros.exploration.update import Outcome, run_update
 from o2exp_ros.frame import Frame
 from o2exp_ros.mission.sightings import Sighted
 from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.runtime.engine import Engine
 from o2exp_ros.settings import Settings
+from o2exp_ros.vehicle import DepthGate
 
 _log = logging.getLogger(__name__)
 
@@ -23,7 +25,8 @@ def explore(frames: Iterable[Frame], mission: MissionWriter, settings: Settings)
     engine = Engine(mission.newest_model(), settings.detect)
     observer = Observer(engine, settings.sample, first_track=mission.first_free_track())
     update = partial(run_update, mission, partial(label_samples, settings=settings.cluster), settings)
-    camera, shallow = Camera(settings.camera), 0
+    camera, portraitist, gate = Camera(settings.camera), Portraitist(), DepthGate()
+    shallow = previous_ns = 0
     period_ns, due_ns = round(settings.learn.period * 1e9), None
     # A frame is known by all the pictures up to it, because many recordings begin with the same black.
     so_far = hashlib.blake2b(digest_size=16)
@@ -35,21 +38,21 @@ def explore(frames: Iterable[Frame], mission: MissionWriter, settings: Settings)
             due_ns = frame.stamp_ns + period_ns
             outcome = update()
             if outcome.state == "learned":
-                engine.swap(engine.prepare(mission.model(mission.version())))
+                engine.swap(engine.prepare(mission.newest_update()))
             yield outcome
-        if frame.vehicle.depth < settings.sample.least_depth:
+        if gate.is_shut(frame.stamp_ns, frame.vehicle.depth, settings.sample.least_depth):
             shallow += 1
             continue
         found = observer.observe(glance := observer.glance(frame))
         keyframe = observer.sample(glance, found)
         height, width = glance.frame.bgr.shape[:2]
-        sighted = Sighted(frame.stamp_ns, found, (width, height), frame.vehicle)
-        if (
-            mission.note_frames([sighted], camera, so_far.digest())
-            and keyframe
-            and not settings.sample.paused
-        ):
-            mission.add_keyframe(keyframe)
+        sighted = Sighted(frame.stamp_ns, found, (width, height), frame.vehicle, previous_ns)
+        previous_ns = frame.stamp_ns
+        if mission.note_frames([sighted], camera, so_far.digest()):
+            if keyframe and not settings.sample.paused:
+                mission.add_keyframe(keyframe)
+            if portraits := portraitist.take(glance.frame, found):
+                mission.add_portraits(portraits)
     if shallow:
         _log.warning("%d frames were left out: the vehicle was above sample.least_depth", shallow)
     yield update()

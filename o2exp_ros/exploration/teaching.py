@@ -6,19 +6,20 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from o2exp_ros.classes import FAMILIAR, UNKNOWN, ClassInfo, label_of, with_taught
+from o2exp_ros.classes import FAMILIAR, UNKNOWN, ClassInfo, as_trained, label_of, with_taught
 from o2exp_ros.dataset import LabelledImage
 from o2exp_ros.detections import Detections, box_area
 from o2exp_ros.errors import InputError
 from o2exp_ros.exploration.learning import LearningError, Material, learn
 from o2exp_ros.exploration.lesson import richest_keyframes
+from o2exp_ros.exploration.relabelling import earlier_sightings
 from o2exp_ros.exploration.sampling import make_keyframe
+from o2exp_ros.exploration.store import Store, models
+from o2exp_ros.exploration.update import Outcome
 from o2exp_ros.frame import Frame, fitted_size_wh
-from o2exp_ros.mission.folder import Mission
-from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.runtime.engine import Engine
-from o2exp_ros.samples import Keyframe, Samples
+from o2exp_ros.samples import Keyframe, Result, Samples
 from o2exp_ros.settings import Settings
 from o2exp_ros.sources.images import read_image
 
@@ -54,17 +55,39 @@ def read_shots(images: Sequence[LabelledImage], model: ModelFile, most_frames: i
     frames = []
     for number in richest_keyframes(owners, labels, np.unique(labels[labels >= 0]).tolist(), most_frames):
         image = images[number]
-        original = read_image(image.path)
-        xyxy = image.xyxy.clip(0, np.tile(original.shape[1::-1], 2))
-        if (box_area(xyxy) < 0.25 * box_area(image.xyxy)).any():
-            size = "{1}x{0}".format(*original.shape)
-            raise InputError(f"{image.path}: a box lies outside the image ({size}); is it another size's?")
-        if (np.sqrt(box_area(xyxy)) < 2).all():
-            raise InputError(f"{image.path}: no box is over 2 pixels wide; are they fractions of the image?")
-        bgr = _scaled(original, model.settings.input_size)
-        boxes = Detections.labelled(xyxy, labels[owners == number]).rescaled(original, bgr)
-        frames.append((Frame(bgr, 0, image.path.name), boxes))
+        frames.append(
+            _shot(
+                read_image(image.path),
+                image.xyxy,
+                labels[owners == number],
+                str(image.path),
+                model.settings.input_size,
+            )
+        )
     return Shots(classes, frames)
+
+
+def one_shot(
+    bgr: np.ndarray, xyxy: np.ndarray, names: Sequence[str], known: tuple[ClassInfo, ...], size: int
+) -> Shots:
+    classes = with_taught(known, names)
+    labels = np.array([label_of(classes, name) for name in names], np.int64)
+    if not (labels >= 0).any():
+        raise InputError("the labels name no class: every box is `unknown`")
+    return Shots(classes, [_shot(bgr, xyxy, labels, "the frame", size)])
+
+
+def _shot(
+    original: np.ndarray, given: np.ndarray, labels: np.ndarray, where: str, long_side: int
+) -> tuple[Frame, Detections]:
+    xyxy = given.clip(0, np.tile(original.shape[1::-1], 2))
+    if (box_area(xyxy) < 0.25 * box_area(given)).any():
+        size = "{1}x{0}".format(*original.shape)
+        raise InputError(f"{where}: a box lies outside the image ({size}); is it another size's?")
+    if (np.sqrt(box_area(xyxy)) < 2).all():
+        raise InputError(f"{where}: no box is over 2 pixels wide; are they fractions of the image?")
+    bgr = _scaled(original, long_side)
+    return Frame(bgr, 0, where), Detections.labelled(xyxy, labels).rescaled(original, bgr)
 
 
 def _stored(keyframe: Keyframe, base_classes: int) -> Keyframe:
@@ -80,7 +103,7 @@ def learn_shots(
     current: ModelFile,
     shots: Shots,
     settings: Settings,
-    mission: Mission | None = None,
+    mission: Store | None = None,
 ) -> tuple[ModelFile, list[Keyframe], str]:
     """The update, the shots as keyframes, and a word on what was learned.
 
@@ -110,11 +133,18 @@ def learn_shots(
     return update, keyframes, f"learned {sizes}; {retention}"
 
 
-def teach(shots: Shots, mission: MissionWriter, settings: Settings) -> str:
+def teach(shots: Shots, store: Store, settings: Settings) -> Outcome:
     """Store a model that has learned the shots, and the shots with it; or change nothing."""
-    version = mission.version()
-    base, current = mission.model(0), mission.model(version)
-    engine = Engine(base.updated(current), settings.detect)
-    update, keyframes, words = learn_shots(engine, base, current, shots, settings, mission)
+    snapshot = store.snapshot()
+    base, current = models(store, snapshot)
+    engine, shots = (
+        Engine(base.updated(current), settings.detect),
+        replace(shots, classes=as_trained(shots.classes)),
+    )
+    update, keyframes, words = learn_shots(engine, base, current, shots, settings, store)
     stored = [_stored(keyframe, len(base.classes)) for keyframe in keyframes]
-    return f"model {mission.commit(update, version, stored[0].samples[:0], stored)} {words}"
+    named = earlier_sightings(engine, update, store, np.zeros(0))
+    version = store.commit(Result(snapshot.model_version, update, named[:0], named, stored, words))
+    return Outcome(
+        "learned", f"model {version} {words}", tuple(c.name for c in update.classes[len(current.classes) :])
+    )

@@ -1,19 +1,24 @@
 """A mission folder, open for reading. This is safe while its one writer is at work."""
 
+import json
 import sqlite3
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from o2exp_ros.classes import UNKNOWN, ClassInfo
+from o2exp_ros.classes import UNKNOWN, ClassInfo, with_discovered
 from o2exp_ros.errors import InputError
-from o2exp_ros.mission.schema import FORMAT_VERSION
+from o2exp_ros.mission.review import Review
+from o2exp_ros.mission.schema import FORMAT_VERSION, migrate
 from o2exp_ros.modelfile import ModelFile
 from o2exp_ros.samples import Samples, Snapshot
 
 DATABASE = "mission.sqlite"
+# The tracks that are taken for animals: not a flicker of a few frames, and not struck out by a person.
+COUNTED = "coalesce(seconds, 1) >= 0.15 AND id NOT IN removed_tracks"
 _SNAPSHOT_PER_CLASS = 100
 _SNAPSHOT_COMPARISONS = 1500
 
@@ -39,8 +44,24 @@ class Mission:
             if found > FORMAT_VERSION:
                 raise InputError(f"{folder}: mission format {found} needs a newer o2exp")
             self.version()
+            if found < FORMAT_VERSION:
+                self._migrate()
         except sqlite3.DatabaseError as error:
             raise InputError(f"{folder / DATABASE}: cannot read the mission: {error}") from error
+
+    def _migrate(self) -> None:
+        """A reader leaves the file as it is."""
+        migrate(self.freeze())
+
+    def freeze(self) -> sqlite3.Connection:
+        """From now on read a temporary copy, so that a long read holds up no writer."""
+        live, self._db = self._db, sqlite3.connect("")
+        live.backup(self._db)
+        live.close()
+        return self._db
+
+    def rows(self, query: str, *values: object) -> sqlite3.Cursor:
+        return self._db.execute(query, values)
 
     def __enter__(self) -> Self:
         return self
@@ -65,20 +86,74 @@ class Mission:
         query = "SELECT max(sha256) FROM models WHERE version = ?"
         return str(self._db.execute(query, (version,)).fetchone()[0])
 
+    def version_before(self) -> int | None:
+        """The model that the one in use was made from. A rollback is a copy, and makes nothing."""
+        query = "SELECT coalesce(copy_of, version) FROM models WHERE version = ?"
+        (made,) = self.rows(query, self.version()).fetchone()
+        return int(made) - 1 if made else None
+
+    def trained_classes(self, version: int) -> tuple[ClassInfo, ...]:
+        (noted,) = self.rows("SELECT classes FROM models WHERE version = ?", version).fetchone()
+        if noted is not None:
+            return tuple(ClassInfo(n, name, origin) for n, (name, origin) in enumerate(json.loads(noted)))
+        try:
+            return self.model(version).classes
+        except InputError:
+            if not version:
+                raise
+        # Format 1 names the classes in the model alone. Those of a damaged one live on as labels.
+        earlier = self.trained_classes(version - 1)
+        highest = "SELECT max(label) FROM (SELECT label FROM samples UNION SELECT label FROM tracks)"
+        return with_discovered(earlier, max(0, (self.rows(highest).fetchone()[0] or 0) + 1 - len(earlier)))
+
+    def rolled_back(self, version: int) -> list[int]:
+        """The mission's classes that this model does not have."""
+        (noted,) = self.rows("SELECT rolled_back FROM models WHERE version = ?", version).fetchone()
+        if version == self.version():
+            return list(json.loads(noted))
+        later = range(len(self.trained_classes(version)), len(self.trained_classes(self.version())))
+        return [*json.loads(noted), *later]
+
+    def review(self) -> Review:
+        actions = self.rows("SELECT action, facts FROM actions WHERE NOT undone ORDER BY id")
+        return Review.of((action, json.loads(facts)) for action, facts in actions)
+
+    def last_action(self) -> tuple[int, str, list[Any], str] | None:
+        """The one that can be undone: its id, name, facts and words."""
+        last = self.rows(
+            "SELECT id, action, facts, words FROM actions WHERE NOT undone ORDER BY -id"
+        ).fetchone()
+        return last and (last[0], last[1], json.loads(last[2]), last[3])
+
+    def classes(self, version: int | None = None) -> tuple[ClassInfo, ...]:
+        """All that the mission has had, as reviewed, and as they stand with this model or the newest."""
+        newest = self.version()
+        return self.review().applied(
+            self.trained_classes(newest), self.rolled_back(newest if version is None else version)
+        )
+
+    def span(self) -> tuple[int, int]:
+        """The stamps between which frames were counted, in whole seconds; both 0 if none were."""
+        seconds = "SELECT second FROM states UNION ALL SELECT first_stamp_ns / 1000000000 FROM tracks"
+        first, last = self.rows(f"SELECT min(second), max(second) + 1 FROM ({seconds})").fetchone()
+        return (first or 0) * 10**9, (last or 0) * 10**9
+
+    def fact(self, name: str) -> str:
+        return str(self.rows("SELECT max(value) FROM facts WHERE name = ?", name).fetchone()[0] or "")
+
+    def newest_update(self) -> ModelFile:
+        """With the classes as reviewed."""
+        newest = self.model(self.version())
+        return newest.with_classes(self.classes()[: len(newest.classes)])
+
     def newest_model(self) -> ModelFile:
         """The whole of it."""
-        return self.model(0).updated(self.model(self.version()))
+        return self.model(0).updated(self.newest_update())
 
     def class_counts(self, classes: Sequence[ClassInfo]) -> list[int]:
-        """How many tracks each class has."""
-        counts = dict(self._db.execute("SELECT label, count(*) FROM tracks GROUP BY label"))
-        return [counts.get(info.id, 0) for info in classes]
-
-    def places(self) -> np.ndarray:
-        """East and north (N, 2) on the seabed of the sightings that have a class and a place."""
-        query = """SELECT seabed_east, seabed_north FROM sightings JOIN tracks ON id = track
-                   WHERE label >= 0 AND seabed_east IS NOT NULL"""
-        return np.array(self._db.execute(query).fetchall()).reshape(-1, 2)
+        """How many tracks each of `classes()` has. A merged class's go to the one that it joined."""
+        counts = dict(self.rows(f"SELECT label, count(*) FROM tracks WHERE {COUNTED} GROUP BY label"))
+        return [sum(counts.get(c.id, 0) for c in classes if c.counts_as == info.id) for info in classes]
 
     def first_free_track(self) -> int:
         query = "SELECT max(id) FROM (SELECT max(id) AS id FROM tracks UNION SELECT max(track) FROM samples)"
@@ -90,7 +165,7 @@ class Mission:
             """SELECT id, keyframe, track, label, score, x0, y0, x1, y1, embedding FROM samples JOIN (
                    SELECT id, row_number() OVER (
                        PARTITION BY label ORDER BY score * (label >= 0) DESC, id DESC
-                   ) AS rank FROM samples
+                   ) AS rank FROM samples WHERE id NOT IN removed_samples AND track NOT IN removed_tracks
                ) USING (id) WHERE label = ? OR rank <= iif(label < 0, ?, ?) ORDER BY id""",
             (UNKNOWN, _SNAPSHOT_COMPARISONS, _SNAPSHOT_PER_CLASS),
         ).fetchall()
@@ -100,7 +175,10 @@ class Mission:
         ids, keyframes, tracks, labels = whole.T
         samples = Samples(ids, keyframes, tracks, labels, real[:, 0], real[:, 1:], embeddings)
         (last_judged,) = self._db.execute("SELECT last_judged FROM progress").fetchone()
-        return Snapshot(self.version(), last_judged, samples)
+        # The samples of a class that was rolled back wait again, if a dive gave them.
+        orphaned = np.isin(labels, self.rolled_back(self.version()))
+        samples = replace(samples, labels=np.where(orphaned, UNKNOWN, labels))[~orphaned | (tracks >= 0)]
+        return Snapshot(self.version(), last_judged, samples, self.classes())
 
     def frames(self, keyframes: Sequence[int]) -> dict[int, bytes]:
         """The JPEG of each of these keyframes that is still there."""

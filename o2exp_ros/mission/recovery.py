@@ -1,14 +1,14 @@
-"""Carrying on when a mission's newest model file is cut short, damaged or another's."""
+"""Going back to an earlier model, by choice or because the newest file is damaged."""
 
-import sqlite3
+from collections.abc import Sequence
 from pathlib import Path
 
-from o2exp_ros.classes import IGNORED, UNKNOWN
-from o2exp_ros.detections import NO_TRACK
+import numpy as np
+
+from o2exp_ros.classes import ClassInfo
 from o2exp_ros.errors import InputError
-from o2exp_ros.files import write_atomically
 from o2exp_ros.mission.folder import Mission
-from o2exp_ros.modelfile import ModelFile, read_whole_model
+from o2exp_ros.modelfile import ROW_PER_CLASS, ModelFile, read_whole_model
 
 
 def sound_base(mission: Mission, spare: Path | None) -> tuple[ModelFile, bool]:
@@ -16,9 +16,17 @@ def sound_base(mission: Mission, spare: Path | None) -> tuple[ModelFile, bool]:
     try:
         return mission.model(0), False
     except InputError as error:
-        if (base := read_whole_model(spare)).checksum != mission.checksum(0):
+        if (base := base_of(spare)).checksum != mission.checksum(0):
             raise InputError(f"{error}; give the model that the mission began with as --model") from error
         return base, True
+
+
+def base_of(model: Path | None) -> ModelFile:
+    """`model` is a file, or a mission."""
+    if model is None or not model.is_dir():
+        return read_whole_model(model)
+    with Mission(model) as mission:
+        return mission.model(0)
 
 
 def newest_sound(mission: Mission, base: ModelFile) -> tuple[int, ModelFile]:
@@ -30,10 +38,13 @@ def newest_sound(mission: Mission, base: ModelFile) -> tuple[int, ModelFile]:
     return 0, base
 
 
-def release_lost_classes(db: sqlite3.Connection, backup: Path, classes: int) -> None:
-    """Their samples wait again, to be learned anew. `backup` keeps the database as it was."""
-    write_atomically(backup, db.serialize())
-    relabel = "UPDATE samples SET label = iif(track = ?, ?, ?) WHERE label >= ?"
-    db.execute(relabel, (NO_TRACK, IGNORED, UNKNOWN, classes))
-    db.execute("UPDATE tracks SET label = ? WHERE label >= ?", (UNKNOWN, classes))
-    db.execute("UPDATE progress SET last_judged = 0")
+def padded(base: ModelFile, earlier: ModelFile, classes: Sequence[ClassInfo]) -> ModelFile:
+    """The earlier model as an update, with an idle row for each later class, so that no id is used again."""
+    arrays, idle = dict(earlier.arrays) if earlier.base_checksum else {}, len(classes) - len(earlier.classes)
+    if not earlier.base_checksum:
+        arrays = {name: array for name, array in base.arrays.items() if name.startswith("bsdet.")}
+    for name in arrays.keys() & ROW_PER_CLASS:
+        arrays[name] = np.concatenate(
+            [arrays[name], np.ones((idle, *arrays[name].shape[1:]), arrays[name].dtype)]
+        )
+    return ModelFile(arrays, base.settings, tuple(classes), base.checksum)

@@ -1,26 +1,27 @@
 """The one writer of a mission. A file is always written before the row that names it."""
 
-import fcntl
 import hashlib
+import json
 import logging
 import os
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
-from datetime import datetime
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from o2exp_ros.camera import Camera
 from o2exp_ros.classes import UNKNOWN
 from o2exp_ros.detections import NO_TRACK
 from o2exp_ros.errors import InputError
 from o2exp_ros.files import write_atomically
+from o2exp_ros.mission.creation import create, lock, starting_model
 from o2exp_ros.mission.folder import DATABASE, Mission, frame_path, model_path
-from o2exp_ros.mission.recovery import newest_sound, release_lost_classes, sound_base
+from o2exp_ros.mission.recovery import newest_sound, padded, sound_base
 from o2exp_ros.mission.schema import migrate
-from o2exp_ros.mission.sightings import Sighted, note
-from o2exp_ros.modelfile import ModelFile, read_whole_model
-from o2exp_ros.samples import Keyframe, Samples
+from o2exp_ros.mission.sightings import Notebook, Sighted
+from o2exp_ros.modelfile import ModelFile
+from o2exp_ros.samples import Keyframe, Result
 from o2exp_ros.settings import SampleSettings
 
 _log = logging.getLogger(__name__)
@@ -34,66 +35,33 @@ _NOTE_KEYFRAME = """
 _NOTE_FRAME = "INSERT OR IGNORE INTO counted_frames VALUES (?)"
 
 
-def dated_folder() -> Path:
-    return Path("missions") / f"{datetime.now().astimezone():%Y-%m-%d_%H%M%S}"
-
-
-def starting_model(folder: Path, model: Path | None) -> ModelFile:
-    """The model with which a dive in this folder starts. Checks both, and changes nothing."""
-    if not (folder / DATABASE).exists():
-        # An interrupted creation leaves a base model at most.
-        ours = {folder / "models", folder / "frames", model_path(folder, 0)}
-        if folder.is_file() or any(p not in ours and not p.name.startswith(".") for p in folder.rglob("*")):
-            raise InputError(f"{folder}: exists and is not a mission; choose a new or empty folder")
-        return read_whole_model(model)
-    with Mission(folder) as mission:
-        if model is not None and read_whole_model(model).checksum != mission.checksum(0):
-            raise InputError(f"{folder}: was started with another model than {model}; leave the model out")
-        base, _ = sound_base(mission, model)
-        return base.updated(newest_sound(mission, base)[1])
-
-
-def _lock(folder: Path) -> int:
-    """A descriptor that holds the folder's lock until it is closed or the process ends."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        os.close(descriptor)
-        raise InputError(f"{folder}: another o2exp process is writing to this mission") from error
-    return descriptor
-
-
-def check_writable(folder: Path) -> None:
-    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"{folder}: cannot write the mission: {nearest} is not a writable folder")
-    if folder.exists():
-        os.close(_lock(folder))
-
-
 class MissionWriter(Mission):
-    """Opens the mission, or creates it from `model` (by default the shipped one)."""
+    """Opens the mission, or creates it from `model`: a file, an earlier mission, or else the shipped one."""
 
     def __init__(self, folder: Path, model: Path | None, settings: SampleSettings) -> None:
         self.settings = settings
-        start = starting_model(folder, model)
+        starting_model(folder, model)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self._lock = _lock(folder)
-            for part in ("models", "frames"):
-                (folder / part).mkdir(exist_ok=True)
+            self._lock = lock(folder)
             if not (folder / DATABASE).exists():
-                _create(folder, start)
+                create(folder, model)
+            (folder / "frames").mkdir(exist_ok=True)  # an archive may have dropped it while it was empty
         except OSError as error:
             raise InputError(f"{folder}: cannot write the mission: {error.strerror}") from error
         super().__init__(folder)
-        migrate(self._db)
+        self._notebook = Notebook(self._db)
         self.recover(model)
+
+    def _migrate(self) -> None:
+        migrate(self._db)
 
     def close(self) -> None:
         super().close()
         os.close(self._lock)
+
+    def transaction(self) -> sqlite3.Connection:
+        return self._db
 
     def recover(self, spare: Path | None = None) -> None:
         """Make the newest model one that can be read, by going back to the last that can."""
@@ -102,19 +70,42 @@ class MissionWriter(Mission):
             write_atomically(model_path(self.folder, 0), base.to_bytes())
             _log.warning("%s was damaged, and has been restored", model_path(self.folder, 0))
         (version, model), lost = newest_sound(self, base), self.version()
-        if version != lost:
-            with self._db:
-                release_lost_classes(self._db, self.folder / f"with-model-{lost}.sqlite", len(model.classes))
-                self._add_model(
-                    model if version else ModelFile({}, base.settings, base.classes, base.checksum)
-                )
-            _log.warning("%s is damaged; going on from model %d", model_path(self.folder, lost), version)
-        self.classes = model.classes
+        with self._db:
+            note = "UPDATE models SET classes = ? WHERE version = ? AND classes IS NULL"
+            self.rows(note, _described(model), version)
+            if version != lost:
+                self.restore(version, f"went back to model {version}, because model {lost} is damaged")
+                self.rows("UPDATE progress SET last_judged = 0")  # so that its classes are learned again
+                _log.warning("%s is damaged; going on from model %d", model_path(self.folder, lost), version)
 
-    def _add_model(self, update: ModelFile) -> None:
+    def restore(self, version: int, note: str) -> None:
+        """Within a transaction, make a copy of an earlier model the newest."""
+        copy = padded(self.model(0), self.model(version), self.trained_classes(self.version()))
+        (original,) = self.rows(
+            "SELECT coalesce(copy_of, version) FROM models WHERE version = ?", version
+        ).fetchone()
+        self._add_model(copy, note, self.rolled_back(version), original)
+
+    def _add_model(
+        self, update: ModelFile, note: str, rolled_back: list[int], copy_of: int | None = None
+    ) -> None:
         version = self.version() + 1
         write_atomically(model_path(self.folder, version), update.to_bytes())
-        self._db.execute("INSERT INTO models (version, sha256) VALUES (?, ?)", (version, update.checksum))
+        insert = """INSERT INTO models (version, sha256, note, copy_of, classes, rolled_back)
+                    VALUES (?, ?, ?, ?, ?, ?)"""
+        self.rows(
+            insert, version, update.checksum, note, copy_of, _described(update), json.dumps(rolled_back)
+        )
+
+    def note_action(self, action: str, facts: list[Any], words: str) -> None:
+        self.rows(
+            "INSERT INTO actions (action, facts, words) VALUES (?, ?, ?)", action, json.dumps(facts), words
+        )
+
+    def note_facts(self, **facts: str) -> None:
+        with self._db:
+            changed = [(name, value) for name, value in facts.items() if self.fact(name) != value]
+            self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", changed)
 
     def note_frames(
         self, frames: Sequence[Sighted], camera: Camera, fingerprint: bytes | None = None
@@ -122,8 +113,13 @@ class MissionWriter(Mission):
         """Whether they are new. Frames with a fingerprint are counted once, however often they come."""
         with self._db:
             if new := fingerprint is None or self._db.execute(_NOTE_FRAME, (fingerprint,)).rowcount > 0:
-                note(self._db, frames, camera)
+                for frame in frames:
+                    self._notebook.note(frame, camera)
         return new
+
+    def add_portraits(self, portraits: Keyframe) -> None:
+        with self._db:
+            self._notebook.keep_portraits(portraits)
 
     def add_keyframe(self, keyframe: Keyframe) -> None:
         """Buffer its samples, unless the mission has seen this very picture before."""
@@ -174,32 +170,33 @@ class MissionWriter(Mission):
         self._db.executemany("UPDATE keyframes SET stored = 0 WHERE id = ?", [(k,) for k in emptied])
         return emptied
 
-    def commit(
-        self, update: ModelFile | None, parent_version: int, judged: Samples, taught: Sequence[Keyframe] = ()
-    ) -> int:
+    def commit(self, result: Result) -> int:
         """Store the update, the samples' labels and taught frames, all or nothing. Returns the version."""
-        if parent_version != self.version() or (update and update.base_checksum != self.checksum(0)):
+        update, version = result.model, self.version()
+        if result.parent_version != version or (update and update.base_checksum != self.checksum(0)):
             raise InputError(f"{self.folder}: the update was not made from this mission's newest model")
+        rolled_back, trained = self.rolled_back(version), self.trained_classes(version)
         with self._db:
             if update is not None:
                 self.model(0).check_update(update)
-                self._add_model(update)
-            for keyframe in taught:
+                # Without the review, which could not be undone once it was in the model.
+                unreviewed = replace(update, classes=trained + update.classes[len(trained) :])
+                self._add_model(unreviewed, result.note, rolled_back)
+            for keyframe in result.taught:
                 self._store(keyframe)
-            newest = int(judged.ids.max(initial=0))
+            newest = int(result.judged.ids.max(initial=0))
             self._db.execute("UPDATE progress SET last_judged = max(last_judged, ?)", (newest,))
-            learned = judged[judged.labels >= 0]
-            for table, ids in (("samples", learned.ids), ("tracks", learned.tracks)):
-                rows = zip(learned.labels.tolist(), ids.tolist(), strict=True)
-                self._db.executemany(f"UPDATE {table} SET label = ? WHERE id = ? AND label < 0", rows)
-        self.classes = self.classes if update is None else update.classes
+            learned, named = (part[part.labels >= 0] for part in (result.judged, result.recognised))
+            free = f"label IN ({', '.join(map(str, [UNKNOWN, *rolled_back]))})"
+            for table, ids, labels in (
+                ("samples", learned.ids, learned.labels),
+                ("tracks", learned.tracks, learned.labels),
+                ("tracks", named.tracks, named.labels),
+            ):
+                rows = zip(labels.tolist(), ids.tolist(), strict=True)
+                self._db.executemany(f"UPDATE {table} SET label = ? WHERE id = ? AND {free}", rows)
         return self.version()
 
 
-def _create(folder: Path, base: ModelFile) -> None:
-    write_atomically(model_path(folder, 0), base.to_bytes())
-    with closing(sqlite3.connect(":memory:")) as db:
-        migrate(db)
-        db.execute("INSERT INTO models (version, sha256) VALUES (0, ?)", (base.checksum,))
-        db.commit()
-        write_atomically(folder / DATABASE, db.serialize())
+def _described(model: ModelFile) -> str:
+    return json.dumps([(info.name, info.origin) for info in model.classes])

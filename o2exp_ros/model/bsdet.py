@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from o2exp_ros.classes import BACKGROUND, IGNORED
+from o2exp_ros.classes import BACKGROUND, IGNORED, UNKNOWN
 from o2exp_ros.model.frpn import FRPN, Anchors, frpn_losses, propose
 from o2exp_ros.model.neck import Neck
 from o2exp_ros.model.regions import TRAINING_PROPOSALS, RegionEncoder, localisation_loss, training_regions
@@ -107,13 +107,13 @@ class BSDet(nn.Module):
     def losses(
         self, anchors: Anchors, output: BSDetOutput, targets: Targets, unsure: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """The objects of the `unsure` (K,) classes are no negatives of the others."""
+        """With `unsure` (K,) classes, their objects and unknown ones are no negatives of the others."""
         matches = match(output.regions, targets)
         is_class = one_hot(matches.labels, len(self.vectors))
         focal = focal_loss(similarity(output.cosine), is_class) * (matches.labels != IGNORED)[..., None]
         rivals = output.cosine
         if unsure is not None:
-            spared = (is_class & unsure).any(-1, keepdim=True) & ~unsure
+            spared = ((is_class & unsure).any(-1) | (matches.labels == UNKNOWN))[..., None] & ~unsure
             focal, rivals = focal * ~spared, rivals.masked_fill(spared, -1)
         negative_cosine = negative_cosines(output.features, self.vectors, self.negatives)
         return {

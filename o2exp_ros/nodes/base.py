@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import json
 import logging
 import os
 import signal
@@ -9,10 +10,12 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import cv2
 import rclpy
+from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
@@ -23,6 +26,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from o2exp_ros.config import FIELDS, overridden
 from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
+from o2exp_ros.files import write_atomically
 from o2exp_ros.nodes.names import frame_name
 from o2exp_ros.nodes.parameters import descriptor, is_like_a_setting, settings_of
 from o2exp_ros.settings import Settings
@@ -32,6 +36,8 @@ NEWEST = QoSProfile(depth=1)
 RECENT = QoSProfile(depth=2)  # the frame after a key frame comes before that one has been taken
 QUEUED = QoSProfile(depth=30)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+_OTHER_CLOCK_NS = 3 * 10**9
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 
@@ -53,6 +59,12 @@ class GraphNode(Node):
         self.settings = self._changed(Settings(), declared)
         self.add_on_set_parameters_callback(self._vet)
         self.add_post_set_parameters_callback(self._adopt)
+        run = self.parameter("run_folder", "", "Where changed parameters are noted, to outlast a restart")
+        self._changes_file = Path(run) / f"{name}.json" if run else None
+        self._changes: dict[str, Any] = {}
+        if self._changes_file and self._changes_file.exists():
+            changes = json.loads(self._changes_file.read_bytes())
+            self.set_parameters([Parameter(key, value=value) for key, value in changes.items()])
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", QUEUED)
         self.every(1.0, self._diagnose)
 
@@ -70,6 +82,11 @@ class GraphNode(Node):
 
     def _adopt(self, parameters: list[Parameter]) -> None:
         self.settings = self._changed(self.settings, parameters)
+        changes = {p.name: p.value for p in parameters if p.name in FIELDS}
+        if changes and self._changes_file:
+            self._changes |= changes
+            with contextlib.suppress(OSError):  # on a full disk the change still holds for now
+                write_atomically(self._changes_file, json.dumps(self._changes).encode())
 
     def check(self, settings: Settings) -> None:
         """Raise InputError for settings with which this node could not work."""
@@ -85,6 +102,11 @@ class GraphNode(Node):
     @property
     def on_sim_time(self) -> bool:
         return bool(self.get_parameter("use_sim_time").value)
+
+    def own_time(self, stamp: Time) -> int:
+        """The stamp, unless it is from another clock, such as a camera's on the vehicle. Then it is now."""
+        stamp_ns, now_ns = stamp.sec * 10**9 + stamp.nanosec, self.get_clock().now().nanoseconds
+        return int(stamp_ns if abs(now_ns - stamp_ns) < _OTHER_CLOCK_NS or self.on_sim_time else now_ns)
 
     def every(self, seconds: float, action: Callable[[], None]) -> None:
         """A housekeeping timer: it runs even while simulated time stands still."""
@@ -119,6 +141,7 @@ class GraphNode(Node):
         if self.failure is not None:
             raise self.failure
         worst_first = sorted((c for c in list(self._conditions.values()) if c[1]), reverse=True)
+        worst_first = [condition for condition in worst_first if condition[0] != OK] or worst_first
         status = DiagnosticStatus(
             level=worst_first[0][0] if worst_first else OK,
             name=self.get_fully_qualified_name(),

@@ -11,13 +11,14 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
 import o2exp_ros.msg as msg
-from o2exp_ros.classes import label_names
+from o2exp_ros.classes import ClassInfo, label_names, listed
 from o2exp_ros.errors import InputError
 from o2exp_ros.exploration.fixtures import read_mask
 from o2exp_ros.exploration.observer import Glance, Observer
+from o2exp_ros.exploration.portraits import Portraitist
 from o2exp_ros.frame import Frame
 from o2exp_ros.nodes.base import LATCHED, OK, QUEUED, RECENT, WARN, GraphNode, run_node
-from o2exp_ros.nodes.messages import detections_message, keyframe_message, nanoseconds
+from o2exp_ros.nodes.messages import detections_message, keyframe_message, nanoseconds, read_classes
 from o2exp_ros.nodes.remote import RemoteMission, ServiceError
 from o2exp_ros.process import release_memory, share_cores
 from o2exp_ros.runtime.engine import Engine, Prepared
@@ -35,6 +36,9 @@ class Detector(GraphNode):
         share_cores()
         sys.setswitchinterval(_SWITCH_S)  # the longest that loading a model holds up each step of a frame
         self._mission = RemoteMission(self)
+        self._classes: tuple[ClassInfo, ...] = ()
+        self._reviewed: tuple[ClassInfo, ...] = ()
+        self._portraitist = Portraitist()
         self._newest: int | None = None
         self._fetched: SimpleQueue[tuple[int, Prepared]] = SimpleQueue()
         self._replaced: SimpleQueue[Prepared] = SimpleQueue()
@@ -42,6 +46,7 @@ class Detector(GraphNode):
         self._last_frame = self._second_half.submit(lambda: None)
         self._frames = 0
         self._keyframes = self.create_publisher(msg.Keyframe, "keyframes", QUEUED)
+        self._portraits = self.create_publisher(msg.Keyframe, "portraits", QUEUED)
         self.create_subscription(msg.ClassList, "classes", self._on_classes, LATCHED)
         self.every(1.0, self._count_frames)
         self.report(OK, "waiting for the model")
@@ -54,7 +59,7 @@ class Detector(GraphNode):
         self.values["frames in the last second"], self._frames = str(self._frames), 0
 
     def _on_classes(self, message: msg.ClassList) -> None:
-        self._newest = message.model_version
+        self._classes, self._newest = read_classes(message), message.model_version
 
     def _follow_models(self) -> None:
         """Fetch, check and compile each new model off the frame path."""
@@ -85,15 +90,17 @@ class Detector(GraphNode):
         release_memory()
         gc.freeze()
         self._observer = Observer(engine, self.settings.sample, first_track=self._mission.first_free_track)
+        self._version = version
+        engine.review(self._classes)
         # `detections` appears only now, which tells `camera_ingest` that a recording may start.
         self._detections = self.create_publisher(Detection2DArray, "detections", QUEUED)
         self.create_subscription(Image, "image_raw", self._on_image, RECENT)
-        self._announce(version)
+        self._announce()
 
-    def _announce(self, version: int) -> None:
+    def _announce(self) -> None:
         engine = self._observer.engine
-        names = ", ".join(info.name for info in engine.classes)
-        self.report(OK, f"model {version} on {engine.backend.description}: {names}")
+        names = ", ".join(info.name for info in listed(engine.classes))
+        self.report(OK, f"model {self._version} on {engine.backend.description}: {names}")
 
     def _on_image(self, image: Image) -> None:
         """The two halves of the work overlap, so a slow frame borrows a core and loses no later one."""
@@ -114,13 +121,19 @@ class Detector(GraphNode):
             version, prepared = self._fetched.get()
             self._replaced.put(engine.current)
             engine.swap(prepared)
-            self._announce(version)
+            self._version, self._reviewed = version, ()
+        if self._reviewed is not self._classes:
+            engine.review(classes := self._classes)
+            self._reviewed = classes
+            self._announce()
         found = self._observer.observe(glance)
         shown = found.rescaled(glance.frame.bgr, glance.original)
         self._detections.publish(detections_message(shown, label_names(engine.classes), header))
         self._frames += 1
         if (keyframe := self._observer.sample(glance, found)) is not None:
             self._keyframes.publish(keyframe_message(keyframe))
+        if portraits := self._portraitist.take(glance.frame, found):
+            self._portraits.publish(keyframe_message(portraits))
 
 
 def main() -> None:

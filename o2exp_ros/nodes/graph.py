@@ -1,5 +1,9 @@
 """The graph, described once for `o2exp live` and the launch files."""
 
+import atexit
+import json
+import shutil
+import tempfile
 import time
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
@@ -13,9 +17,11 @@ from rclpy.validate_namespace import validate_namespace
 
 from o2exp_ros.camera import Camera
 from o2exp_ros.config import overridden
+from o2exp_ros.console.address import free_address, token_for
 from o2exp_ros.errors import InputError
 from o2exp_ros.exploration.fixtures import read_mask
-from o2exp_ros.mission.writer import MissionWriter, check_writable, starting_model
+from o2exp_ros.mission.creation import check_writable, starting_model
+from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.nodes import names
 from o2exp_ros.nodes.claim import claim, taken
 from o2exp_ros.nodes.parameters import read_parameters, settings_of
@@ -43,12 +49,18 @@ class Dive:
     loop: bool = False
     use_sim_time: bool = False
     record: bool = False
+    console: str = ""  # ADDRESS:PORT or none; by default the first free port from the usual one
     role: str = "all"
     log_level: str = "info"
 
     @property
     def absolute_namespace(self) -> str:
         return "/" + self.namespace.strip("/")
+
+    @property
+    def on_sim_time(self) -> bool:
+        """A recording's own times, and knowing its laps, take its clock."""
+        return self.use_sim_time or self.loop or bool(self.footage.tlog or self.footage.start_time)
 
     @property
     def mavlink_url(self) -> str:
@@ -128,9 +140,11 @@ def _settings_by_node(dive: Dive) -> dict[str, Settings]:
 def prepare_dive(dive: Dive) -> dict[str, dict[str, Any]]:
     """Make the mission, and give each node's parameters. Bad input is refused before anything is written."""
     _check_choices(dive)
-    settings = _settings_by_node(dive)
+    settings, run = _settings_by_node(dive), tempfile.mkdtemp(prefix="o2exp-")
+    atexit.register(shutil.rmtree, run, ignore_errors=True)
     parameters = {
-        node: settings_of(node, own) | {"use_sim_time": dive.use_sim_time} for node, own in settings.items()
+        node: settings_of(node, own) | {"use_sim_time": dive.on_sim_time, "run_folder": run}
+        for node, own in settings.items()
     }
     if dive.role == "trainer":
         return {_TRAINER: parameters[_TRAINER]}
@@ -142,9 +156,13 @@ def prepare_dive(dive: Dive) -> dict[str, dict[str, Any]]:
     check_writable(dive.mission)
     _check_sources(dive)
     _check_alone(dive.absolute_namespace)
-    MissionWriter(dive.mission, dive.model, dive.settings.sample).close()
-
+    if dive.console != names.NO_CONSOLE:
+        parameters["console"] |= {"address": str(address := free_address(dive.console))}
+        print(f"Console: {address.url(token_for(address))}", flush=True)
     source = str(Path(dive.source).absolute()) if names.is_recording(dive.source) else dive.source
+    with MissionWriter(dive.mission, dive.model, dive.settings.sample) as mission:
+        if names.is_recording(dive.source):
+            mission.note_facts(recording=json.dumps([source, asdict(dive.footage)]))
     footage = {name: value for name, value in asdict(dive.footage).items() if value != ""}
     parameters["camera_ingest"] |= {
         "source": source,
@@ -152,7 +170,10 @@ def prepare_dive(dive: Dive) -> dict[str, dict[str, Any]]:
         "loop": dive.loop,
     } | footage
     parameters["telemetry"] |= {"mavlink": dive.mavlink_url}
-    for node in ("sample_buffer", "camera_ingest", "telemetry", "recorder"):
+    for node in ("sample_buffer", "camera_ingest", "telemetry", "recorder", "console"):
         parameters[node] |= {"mission": str(dive.mission.resolve())}
-    absent = [_TRAINER] * (dive.role == "topside") + ["recorder"] * (not dive.record)
+    absent = [_TRAINER] * (dive.role == "topside") + ["console"] * (dive.console == names.NO_CONSOLE)
+    # A topic has no stream to keep, so its pictures go into a bag.
+    is_kept = dive.source.startswith(names.TOPIC_PREFIX) and settings["camera_ingest"].keep.video
+    absent += ["recorder"] * (not (dive.record or is_kept))
     return {node: values for node, values in parameters.items() if node not in absent}

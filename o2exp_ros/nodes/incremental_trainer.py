@@ -5,6 +5,9 @@ import math
 import os
 import threading
 import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +17,19 @@ from std_srvs.srv import Trigger
 
 import o2exp_ros.msg as msg
 import o2exp_ros.srv as srv
-from o2exp_ros.exploration.update import run_update
+from o2exp_ros.classes import clean_name
+from o2exp_ros.errors import InputError
+from o2exp_ros.exploration.teaching import one_shot, teach
+from o2exp_ros.exploration.update import Outcome, attempt, run_update
 from o2exp_ros.nodes.base import LATCHED, OK, WARN, GraphNode, run_node
 from o2exp_ros.nodes.messages import samples_message
 from o2exp_ros.nodes.remote import RemoteMission, Service
 from o2exp_ros.process import release_memory, share_cores, thread_count
 from o2exp_ros.samples import Samples
+from o2exp_ros.sources.ros_image import compressed_to_bgr
 
 _LAST_RESORT_S = 30
+_MOST_LESSONS = 10
 
 
 class IncrementalTrainer(GraphNode):
@@ -39,6 +47,8 @@ class IncrementalTrainer(GraphNode):
         self._elapsed_ns = self._last_ns = 0
         self._deadline = math.inf
         self.every(0.25, self._keep_time)
+        self._lessons: deque[tuple[np.ndarray, np.ndarray, list[str]]] = deque()
+        self.create_service(srv.Teach, "teach", self._on_lesson)
         self.create_service(Trigger, "update_now", self._update_now)
 
     def _publish(self, state: str, message: str, new_classes: tuple[str, ...] = ()) -> None:
@@ -54,7 +64,9 @@ class IncrementalTrainer(GraphNode):
         if self._last_ns:  # simulated time is zero until the first /clock
             self._elapsed_ns += max(0, now_ns - self._last_ns)
         self._last_ns = now_ns
-        if self._elapsed_ns >= period * 1e9:
+        if self._lessons:
+            self._start()
+        elif self._elapsed_ns >= period * 1e9:
             self._elapsed_ns = 0
             self._start()
         self.values["seconds to the next update"] = f"{period - self._elapsed_ns / 1e9:.0f}"
@@ -68,8 +80,16 @@ class IncrementalTrainer(GraphNode):
             self._deadline = time.monotonic() + self.settings.learn.timeout
             # For a hang that stops Python's own threads too.
             faulthandler.dump_traceback_later(self.settings.learn.timeout + _LAST_RESORT_S, exit=True)
-            self._publish(msg.UpdateStatus.RUNNING, "update started")
-            self.in_background(self._update)
+            if self._lessons:
+                lesson = self._lessons.popleft()
+                words, work = f"learning {', '.join(dict.fromkeys(lesson[2]))}", partial(self._teach, *lesson)
+            else:
+                words, work = (
+                    "update started",
+                    partial(run_update, self._mission, self._cluster, self.settings),
+                )
+            self._publish(msg.UpdateStatus.RUNNING, words)
+            self.in_background(partial(self._update, work))
         return started
 
     def _update_now(self, _: Any, response: Any) -> Any:
@@ -83,8 +103,27 @@ class IncrementalTrainer(GraphNode):
         )
         return np.array(self._detclust(request).labels)
 
-    def _update(self) -> None:
-        outcome = run_update(self._mission, self._cluster, self.settings)
+    def _on_lesson(self, request: Any, response: Any) -> Any:
+        try:
+            names, xyxy = [clean_name(name) for name in request.names], np.array(request.xyxy, np.float32)
+            if not names or xyxy.size != 4 * len(names) or not np.isfinite(xyxy).all():
+                raise InputError("give one name, and four numbers, for each box")
+            if len(self._lessons) >= _MOST_LESSONS:
+                raise InputError(f"{_MOST_LESSONS} frames are waiting to be learned already")
+            bgr = compressed_to_bgr(request.image)
+            one_shot(bgr, xyxy.reshape(-1, 4), names, (), max(bgr.shape))  # to refuse bad boxes now
+            self._lessons.append((bgr, xyxy.reshape(-1, 4), names))
+        except InputError as error:
+            response.error = str(error)
+        return response
+
+    def _teach(self, bgr: np.ndarray, xyxy: np.ndarray, names: list[str]) -> Outcome:
+        snapshot = self._mission.snapshot()
+        size = self._mission.model(snapshot.model_version, without_exemplars=True).settings.input_size
+        return teach(one_shot(bgr, xyxy, names, snapshot.classes, size), self._mission, self.settings)
+
+    def _update(self, work: Callable[[], Outcome]) -> None:
+        outcome = attempt(work)
         self._deadline = math.inf
         faulthandler.cancel_dump_traceback_later()
         release_memory()

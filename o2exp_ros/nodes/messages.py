@@ -12,7 +12,7 @@ from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithP
 
 import o2exp_ros.msg as msg
 from o2exp_ros.camera import Calibration
-from o2exp_ros.classes import UNKNOWN, ClassInfo
+from o2exp_ros.classes import UNKNOWN, ClassInfo, listed
 from o2exp_ros.detections import Detections
 from o2exp_ros.samples import Keyframe, Samples
 from o2exp_ros.vehicle import VehicleState
@@ -55,10 +55,8 @@ def state_message(state: VehicleState, header: Header) -> msg.VehicleState:
     return msg.VehicleState(header=header, **{name: float(value) for name, value in state._asdict().items()})
 
 
-def read_state(message: msg.VehicleState) -> tuple[int, VehicleState]:
-    return nanoseconds(message.header.stamp), VehicleState(
-        *(getattr(message, n) for n in VehicleState._fields)
-    )
+def read_state(message: msg.VehicleState) -> VehicleState:
+    return VehicleState(*(getattr(message, name) for name in VehicleState._fields))
 
 
 def jpeg_message(jpeg: bytes) -> CompressedImage:
@@ -80,7 +78,7 @@ def detections_message(found: Detections, names: Mapping[int, str], header: Head
 
 
 def read_detections(message: Detection2DArray, classes: tuple[ClassInfo, ...]) -> Detections:
-    ids = {info.name: info.id for info in classes}
+    ids = {info.name: info.id for info in listed(classes)}
     boxes = [d.bbox for d in message.detections]
     centre = np.array([(b.center.position.x, b.center.position.y) for b in boxes]).reshape(-1, 2)
     half = np.array([(b.size_x, b.size_y) for b in boxes]).reshape(-1, 2) / 2
@@ -94,8 +92,20 @@ def read_detections(message: Detection2DArray, classes: tuple[ClassInfo, ...]) -
     )
 
 
+def class_message(info: ClassInfo, count: int = 0) -> msg.ClassInfo:
+    return msg.ClassInfo(
+        id=info.id, name=info.name, origin=info.origin, count=count, counts_as=info.counts_as
+    )
+
+
+def read_class(message: msg.ClassInfo) -> ClassInfo:
+    fate = None if message.counts_as == message.id else message.counts_as
+    return ClassInfo(message.id, message.name, message.origin, fate)
+
+
 def read_classes(message: msg.ClassList) -> tuple[ClassInfo, ...]:
-    return tuple(ClassInfo(info.id, info.name, info.origin) for info in message.classes)
+    """The withdrawn ones too."""
+    return tuple(sorted(map(read_class, (*message.classes, *message.withdrawn)), key=lambda info: info.id))
 
 
 def samples_message(samples: Samples) -> msg.Samples:

@@ -2,7 +2,7 @@
 
 DEFAULT_SOURCE = "udp://0.0.0.0:5620"  # 5600 is the pilot's
 DEFAULT_MAVLINK = "udp://0.0.0.0:14551"  # and so is 14550
-NO_MAVLINK = "none"
+NO_MAVLINK = NO_CONSOLE = "none"
 DEFAULT_NAMESPACE = "o2exp"
 TOPIC_PREFIX = "topic:"
 RESTART_DELAY_S = 2.0
@@ -27,6 +27,7 @@ SECTIONS = {
     "camera_ingest": ("camera.calibration", "keep.video", "keep.reserve"),
     "telemetry": ("camera.forward", "keep.mavlink"),
     "recorder": ("keep.reserve",),
+    "console": (),
 }
 MAP, LEVEL, BODY, OPTICAL = "map", "base_stabilized", "base_link", "camera_optical_frame"
 
@@ -47,7 +48,9 @@ def is_recording(source: str) -> bool:
 def video_advice(source: str) -> str:
     """What to check while no frames come."""
     if source.startswith(TOPIC_PREFIX):
-        return "check that the camera's node runs, in this ROS_DOMAIN_ID"
+        return (
+            "check that the camera's node runs, in this ROS_DOMAIN_ID; name another host in ROS_STATIC_PEERS"
+        )
     if source.startswith("udp"):
         return (
             "in BlueOS, under Video Streams, add this computer's address and this port as a second UDP "

@@ -1,5 +1,6 @@
 """Playing a recording into the graph, at its own rate."""
 
+import threading
 import time
 from collections.abc import Callable
 
@@ -7,6 +8,7 @@ import numpy as np
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
+from vision_msgs.msg import Detection2DArray
 
 import o2exp_ros.msg as msg
 from o2exp_ros.frame import Frame
@@ -17,7 +19,7 @@ from o2exp_ros.sources.recording import Recording
 from o2exp_ros.vehicle import NO_TELEMETRY
 
 _LONGEST_PAUSE_S = 10.0
-_ASKING_S = 1.0
+_ASKING_S, _PATIENCE_S = 1.0, 5.0
 
 
 class Player:
@@ -27,6 +29,10 @@ class Player:
         self._node, self._publish = node, publish
         self._states = node.create_publisher(msg.VehicleState, "vehicle_state", QUEUED)
         self._clock = node.create_publisher(Clock, "/clock", QUEUED) if node.on_sim_time else None
+        self._detected = threading.Event()
+        node.create_subscription(
+            Detection2DArray, "detections", lambda _: self._detected.set(), QUEUED, raw=True
+        )
         self._update_now = node.create_client(Trigger, "update_now")
 
     def play(self, recording: Recording, name: str, *, loop: bool) -> None:
@@ -48,7 +54,10 @@ class Player:
             last_ns = frame.stamp_ns
             if self._node.stopping.wait(due - time.monotonic()):
                 return False
+            self._detected.clear()
             self._send(frame)
+            if self._clock:  # simulated time can wait, so no frame is dropped
+                self._detected.wait(_PATIENCE_S)
         return not self._node.stopping.wait(0.1)
 
     def _send(self, frame: Frame) -> None:

@@ -8,8 +8,8 @@ from rclpy.node import Node
 
 import o2exp_ros.srv as srv
 from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.nodes.messages import filled, read_samples, samples_message
-from o2exp_ros.samples import Samples, Snapshot
+from o2exp_ros.nodes.messages import filled, keyframe_message, read_class, read_samples, samples_message
+from o2exp_ros.samples import Result, Snapshot
 
 _DISCOVERY_S, _ANSWER_S = 10.0, 30.0
 
@@ -31,8 +31,8 @@ class Service:
         if not answered.wait(_ANSWER_S):
             self._client.remove_pending_request(future)
             raise ServiceError(f"{self._name} did not answer")
-        if future.result().error:
-            raise ServiceError(f"{self._name}: {future.result().error}")
+        if getattr(future.result(), "error", ""):
+            raise ServiceError(future.result().error)
         return future.result()
 
 
@@ -53,7 +53,8 @@ class RemoteMission:
 
     def snapshot(self) -> Snapshot:
         answer = self._get_snapshot(srv.GetSnapshot.Request())
-        return Snapshot(answer.model_version, answer.last_judged, read_samples(answer.samples))
+        classes = tuple(map(read_class, answer.classes))
+        return Snapshot(answer.model_version, answer.last_judged, read_samples(answer.samples), classes)
 
     def frames(self, keyframes: Sequence[int]) -> dict[int, bytes]:
         answer = self._get_frames(srv.GetFrames.Request(keyframes=list(keyframes)))
@@ -62,6 +63,14 @@ class RemoteMission:
             for number, image in zip(answer.keyframes, answer.images, strict=True)
         }
 
-    def commit(self, update: ModelFile | None, parent_version: int, judged: Samples) -> int:
-        request = srv.CommitUpdate.Request(parent_version=parent_version, judged=samples_message(judged))
-        return int(self._commit_update(filled(request, update.to_bytes() if update else b"")).version)
+    def commit(self, result: Result) -> int:
+        request = srv.CommitUpdate.Request(
+            parent_version=result.parent_version,
+            judged=samples_message(result.judged),
+            recognised=samples_message(result.recognised),
+            taught=[keyframe_message(keyframe) for keyframe in result.taught],
+            note=result.note,
+        )
+        return int(
+            self._commit_update(filled(request, result.model.to_bytes() if result.model else b"")).version
+        )

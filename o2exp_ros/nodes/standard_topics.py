@@ -44,7 +44,7 @@ class StandardTopics:
         return known(*values) and self._publishers[topic].get_subscription_count() > 0
 
     def publish(self, message: msg.VehicleState) -> None:
-        state, send = read_state(message)[1], {name: p.publish for name, p in self._publishers.items()}
+        state, send = read_state(message), {name: p.publish for name, p in self._publishers.items()}
         position, angles = (state.east, state.north, -state.depth), (state.roll, state.pitch, state.yaw)
 
         def header(frame: str) -> Header:

@@ -21,7 +21,7 @@ from o2exp_ros.errors import InputError
 from o2exp_ros.exploration.gallery import best_views, gallery
 from o2exp_ros.nodes.base import LATCHED, NEWEST, OK, QUEUED, WARN, GraphNode, run_node
 from o2exp_ros.nodes.markers import scene_markers
-from o2exp_ros.nodes.messages import image_message, nanoseconds, read_classes, read_detections, read_state
+from o2exp_ros.nodes.messages import image_message, read_classes, read_detections, read_state
 from o2exp_ros.nodes.names import MAP
 from o2exp_ros.nodes.remote import RemoteMission, ServiceError
 from o2exp_ros.nodes.standard_topics import known
@@ -39,7 +39,7 @@ class Visualizer(GraphNode):
     def __init__(self) -> None:
         super().__init__("visualizer")
         self._classes: tuple[ClassInfo, ...] = ()
-        self._version: int | None = None
+        self._version: object = None  # of what the gallery shows
         self._recent: deque[Image] = deque(maxlen=_RECENT_IMAGES)
         self._inputs: dict[str, Subscription] = {}
         self._camera, self._size_wh, self._marked = Camera(self.settings.camera), (0, 0), 0.0
@@ -77,11 +77,10 @@ class Visualizer(GraphNode):
         self._size_wh = message.width, message.height
 
     def _on_classes(self, message: msg.ClassList) -> None:
-        self._classes, self._version = read_classes(message), message.model_version
+        self._classes, self._version = (classes := read_classes(message)), (message.model_version, classes)
 
     def _on_state(self, message: msg.VehicleState) -> None:
-        stamp_ns, state = read_state(message)
-        self._history.add(stamp_ns, state)
+        self._history.add(self.own_time(message.header.stamp), state := read_state(message))
         if not known(*(here := (state.east, state.north, -state.depth))):
             return
         last = self._poses[-1].pose.position if self._poses else None
@@ -104,7 +103,7 @@ class Visualizer(GraphNode):
             and all(self._size_wh)
             and time.monotonic() - self._marked >= _MARKERS_S
         ):
-            self._marked, vehicle = time.monotonic(), self._history.at(nanoseconds(stamp))
+            self._marked, vehicle = time.monotonic(), self._history.at(self.own_time(stamp))
             header = Header(stamp=stamp, frame_id=self.frame(MAP))
             markers = scene_markers(header, found, self._size_wh, self._classes, vehicle, self._camera)
             self._markers.publish(MarkerArray(markers=markers))
@@ -119,7 +118,7 @@ class Visualizer(GraphNode):
             if (version := self._version) == shown or not self._gallery.get_subscription_count():
                 continue
             try:
-                classes, views = self._classes, best_views(self._mission.snapshot().samples)
+                classes, views = self._classes, best_views(self._mission.snapshot())
                 picture = gallery(classes, views, self._mission.frames(sorted(set(views.keyframes.tolist()))))
                 header = Header(stamp=self.get_clock().now().to_msg(), frame_id=self.frame(MAP))
                 self._gallery.publish(image_message(picture, header))

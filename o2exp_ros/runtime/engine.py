@@ -8,13 +8,13 @@ from functools import cache
 import cv2
 import numpy as np
 
-from o2exp_ros.classes import ClassInfo
+from o2exp_ros.classes import BACKGROUND, UNKNOWN, ClassInfo
 from o2exp_ros.detections import Detections
 from o2exp_ros.errors import InputError
 from o2exp_ros.frame import fit
 from o2exp_ros.modelfile import TRUNK_GRAPH, ModelFile
 from o2exp_ros.runtime.backend import Backend, ClassCandidates, ClassFinder, Features, UnknownCandidates
-from o2exp_ros.runtime.decoding import class_boxes, distinct, unexplained, unknown_boxes
+from o2exp_ros.runtime.decoding import class_boxes, distinct, final_boxes, unexplained, unknown_boxes
 from o2exp_ros.runtime.prototype import Prototype, read_prototypes
 from o2exp_ros.settings import DetectSettings
 
@@ -110,6 +110,13 @@ class Engine:
         """Call it between two frames."""
         self.current = prepared
 
+    def review(self, classes: tuple[ClassInfo, ...]) -> None:
+        """Take the names and fates of its classes from these, which may be a later model's."""
+        if len(classes) >= len(self.classes):
+            own = classes[: len(self.classes)]
+            lacking = (replace(info, fate=None) if info.counts_as >= len(own) else info for info in own)
+            self.current = replace(self.current, classes=tuple(lacking))
+
     def warm_up(self, size_wh: tuple[int, int]) -> None:
         """Compile for frames of this shape now, and not when the first one comes."""
         bgr = self.fitted(np.zeros((*size_wh[::-1], 3), np.uint8))
@@ -140,8 +147,15 @@ class Engine:
         prototypes, settings = self.current.prototypes, self.settings
         named = class_boxes(classes, size_hw, prototypes, 0 if weak else settings.class_score)
         unknown = unknown_boxes(others, size_hw, prototypes, 0 if weak else settings.unknown_score)
+        fates = np.array([*(info.counts_as for info in self.classes), UNKNOWN])  # UNKNOWN indexes the last
+        named = named[fates[named.labels] != UNKNOWN]
         found = Detections.joined([named, unexplained(unknown, self.confident(named))])
-        return found if weak else self.confident(found)
+        found = found if weak else self.confident(found)
+        if (fates[found.labels] == found.labels).all():
+            return found
+        # A rejected class has had its say, so its objects are not unknown either.
+        found = replace(found, labels=fates[found.labels])
+        return final_boxes(found[found.labels != BACKGROUND], size_hw, _SAME_OBJECT_IOU)
 
     def confident(self, found: Detections) -> Detections:
         """What is shown: one name for each object. A name that a person gave outranks a discovered one."""

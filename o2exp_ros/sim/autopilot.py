@@ -39,7 +39,7 @@ class Autopilot:
         make, milliseconds = self._mavlink, round(1000 * t)
         roll, pitch, yaw = self._rng.normal((0, 0, HEADING), _ANGLE_NOISE)
         messages: list[Any] = [make.attitude_encode(milliseconds, roll, pitch, yaw, 0, 0, 0)]
-        if abs(t - self._reported) >= _POSITION_PERIOD_S:
+        if not 0 < t - self._reported < _POSITION_PERIOD_S:
             self._reported = t
             centre = ground(t, _CENTRE_PX[None] + [0, _CAMERA_AHEAD_M / _METRES_PER_PX])[0]
             east, north, depth, altitude = self._rng.normal(

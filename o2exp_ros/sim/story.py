@@ -61,6 +61,11 @@ class Story:
         for kind, iou in zip(kinds.tolist(), box_iou(truth, xyxy), strict=True):
             self._called[scenario][kind][names[iou.argmax()] if (iou > 0.4).any() else MISSED] += 1
 
+    @property
+    def passed(self) -> int:
+        """How many animals have been wholly in view."""
+        return len(self._places)
+
     def misplacement(self, places: np.ndarray) -> np.ndarray:
         """Metres from each place (N, 2) to the nearest animal."""
         return np.linalg.norm(places[:, None] - np.array(list(self._places.values())), axis=2).min(1)

@@ -10,10 +10,12 @@ from typing import Any
 
 from pymavlink.dialects.v20 import ardupilotmega as dialect
 
+from o2exp_ros.placing import FARTHEST_M
 from o2exp_ros.vehicle import VehicleState
 
 STATE_PERIOD_NS = 100_000_000
 _STALE_NS = 3_000_000_000
+_SURE_PER_CENT = 50
 _CORRUPT = (dialect.MAVError, IndexError, ValueError, OverflowError)
 
 
@@ -49,11 +51,11 @@ def _attitude(message: Any) -> dict[str, float]:
 def _distance(message: Any) -> dict[str, float]:
     if message.orientation != dialect.MAV_SENSOR_ROTATION_PITCH_270:
         return {}
-    centimetres = message.current_distance
-    valid = (
-        message.signal_quality != 1 and max(message.min_distance, 1) <= centimetres <= message.max_distance
-    )
-    return {"altitude": centimetres / 100 if valid else math.nan}
+    centimetres, quality = message.current_distance, message.signal_quality  # 0 is not given, and 1 invalid
+    # A faint echo from afar says that the seabed is out of sight. One from nearby would give a wrong place.
+    doubtful = quality == 1 or (0 < quality < _SURE_PER_CENT and centimetres <= 100 * FARTHEST_M)
+    in_range = max(message.min_distance, 1) <= centimetres <= message.max_distance
+    return {"altitude": centimetres / 100} if in_range and not doubtful else {}
 
 
 def _gimbal(message: Any) -> dict[str, float]:

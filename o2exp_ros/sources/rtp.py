@@ -19,10 +19,6 @@ class Depacketizer:
 
     def __init__(self) -> None:
         self.received = self.lost = 0  # packets
-        self.restart()
-
-    def restart(self) -> None:
-        """Forget the sender."""
         self._unit = bytearray()
         self._sequence: int | None = None
         self._timestamp = -1

@@ -7,10 +7,11 @@ import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from queue import Empty, Queue
+from queue import Empty, Full, Queue
 from urllib.parse import urlsplit
 
 import av
@@ -30,6 +31,7 @@ _RETRY_S = 0.5
 _JOIN_S = 1.5
 _SIOCGSTAMPNS = 0x8907  # asks Linux when the last packet read had arrived
 _LATE_NS = 500_000_000
+_BACKLOG = 100  # pictures
 _MOST_SKIPPED = 150  # pictures; a key frame may never come
 _UNDECODED_WARNING = 300  # pictures in a row; far more than lie between two key frames
 _DECODER_OPTIONS = {"max_pixels": str(MAX_SIDE * MAX_SIDE)}
@@ -142,39 +144,52 @@ def _newest_frames(
 
 
 def _udp_pictures(receiver: socket.socket, url: str, link: Link, done: threading.Event) -> Iterator[Stamped]:
-    while not done.is_set():
-        # Each spell of sending gets a new decoder, so nothing held from the last one can come out late.
-        decoder = av.CodecContext.create("h264", "r")
-        decoder.options = dict(_DECODER_OPTIONS)
-        undecoded, skipping = 0, False
-        for unit in _access_units(receiver, link.depacketizer, done):
-            seconds, nanoseconds = struct.unpack("ll", fcntl.ioctl(receiver, _SIOCGSTAMPNS, bytes(16)))
-            arrival_ns = seconds * 10**9 + nanoseconds
-            link.keep(unit, arrival_ns, "h264")
-            # A decoder that has fallen behind goes on from the next key frame that is not late.
-            late = time.time_ns() - arrival_ns > _LATE_NS
-            decoder.skip_frame = "NONKEY" if late or skipping else "DEFAULT"
-            pictures = _decode(decoder, av.Packet(unit))
-            undecoded = 0 if pictures or late else undecoded + 1
-            skipping = late or (skipping and 0 < undecoded < _MOST_SKIPPED)
-            if undecoded == _UNDECODED_WARNING:
-                _log.warning("%s: video arrives but does not decode; the stream must be H.264", url)
-            yield from ((picture, arrival_ns) for picture in pictures if not late)
-
-
-def _access_units(
-    receiver: socket.socket, depacketizer: Depacketizer, done: threading.Event
-) -> Iterator[bytes]:
-    """Access units until the sender falls silent."""
-    depacketizer.restart()
-    heard = time.monotonic()
-    while not done.is_set() and time.monotonic() - heard < _SILENCE_S:
+    # The socket is read in a thread of its own: by default Linux buffers only 0.2 s of a BlueROV2's video.
+    units: Queue[tuple[bytes, int]] = Queue(_BACKLOG)
+    with ThreadPoolExecutor(1) as pool:
+        receiving = pool.submit(_receive_units, receiver, link, units, done)
         try:
-            packet = receiver.recv(65536)
+            while not receiving.done():
+                yield from _spell(units, url, done)
+        finally:
+            done.set()
+        receiving.result()
+
+
+def _receive_units(
+    receiver: socket.socket, link: Link, units: Queue[tuple[bytes, int]], done: threading.Event
+) -> None:
+    while not done.is_set():
+        try:
+            completed = link.depacketizer.push(receiver.recv(65536))
         except TimeoutError:
             continue
-        heard = time.monotonic()
-        yield from depacketizer.push(packet)
+        for unit in completed:
+            seconds, nanoseconds = struct.unpack("ll", fcntl.ioctl(receiver, _SIOCGSTAMPNS, bytes(16)))
+            link.keep(unit, arrival_ns := seconds * 10**9 + nanoseconds, "h264")
+            with suppress(Full):
+                units.put_nowait((unit, arrival_ns))
+
+
+def _spell(units: Queue[tuple[bytes, int]], url: str, done: threading.Event) -> Iterator[Stamped]:
+    """Until the sender falls silent. Each spell has a new decoder, so nothing held can come out late."""
+    decoder = av.CodecContext.create("h264", "r")
+    decoder.options = dict(_DECODER_OPTIONS)
+    undecoded, skipping, heard = 0, False, time.monotonic()
+    while not done.is_set() and time.monotonic() - heard < _SILENCE_S:
+        try:
+            unit, arrival_ns = units.get(timeout=POLL_S)
+        except Empty:
+            continue
+        # A decoder that has fallen behind goes on from the next key frame that is not late.
+        late, heard = time.time_ns() - arrival_ns > _LATE_NS, time.monotonic()
+        decoder.skip_frame = "NONKEY" if late or skipping else "DEFAULT"
+        pictures = _decode(decoder, av.Packet(unit))
+        undecoded = 0 if pictures or late else undecoded + 1
+        skipping = late or (skipping and 0 < undecoded < _MOST_SKIPPED)
+        if undecoded == _UNDECODED_WARNING:
+            _log.warning("%s: video arrives but does not decode; the stream must be H.264", url)
+        yield from ((picture, arrival_ns) for picture in pictures if not late)
 
 
 def _rtsp_pictures(url: str, link: Link, done: threading.Event) -> Iterator[Stamped]:

@@ -1,0 +1,117 @@
+"""`o2exp console`, `o2exp report` and `o2exp export`."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tqdm import tqdm
+from typer import Option
+
+from o2exp_ros.cli.options import Config, Folder, Fps, Topic, check_new_output, check_output
+from o2exp_ros.config import read_settings
+from o2exp_ros.console.address import free_address, token_for
+from o2exp_ros.errors import InputError
+from o2exp_ros.files import replacing
+from o2exp_ros.mission.folder import Mission
+from o2exp_ros.settings import Settings
+
+
+def _check_replaceable(out: Path, *suffixes: str) -> None:
+    check_output(out)
+    if out.exists() and out.suffix.lower() not in suffixes:
+        raise InputError(f"{out}: exists and is not a {suffixes[0]} file; it is left as it is")
+
+
+def _check_empty(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder}: exists and is not an empty folder")
+
+
+def console(
+    mission: Folder,
+    address: Annotated[
+        str | None, Option("--console", help="ADDRESS:PORT; by default 127.0.0.1:8642")
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Review a mission in the browser, until Ctrl-C."""
+    read_settings(config)
+    Mission(mission).close()
+    where = free_address(address or "")
+
+    from o2exp_ros.console.app import serve
+
+    print(f"Console: {where.url(token_for(where))}", flush=True)
+    with contextlib.suppress(KeyboardInterrupt):
+        serve(mission, where)
+
+
+def report(
+    mission: Folder, out: Annotated[Path, Option(help="The HTML file to write")], config: Config = None
+) -> None:
+    """Write the dive report, as one HTML file."""
+    from o2exp_ros.report.page import render
+
+    read_settings(config)
+    with Mission(mission) as opened:
+        _check_replaceable(out, ".html", ".htm")
+        with replacing(out) as partial, partial.open("w", encoding="utf-8") as file:
+            file.writelines(render(opened))
+    print(f"Report: {out}")
+
+
+def _table(mission: Mission, kind: str, out: Path) -> str:
+    from o2exp_ros.report.tables import write_csv, write_geojson
+
+    _check_replaceable(out, f".{kind}", *[".json"] * (kind == "geojson"))
+    with replacing(out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        return (write_csv if kind == "csv" else write_geojson)(mission, file)
+
+
+def _dataset(mission: Mission, kind: str, out: Path, settings: Settings) -> str:
+    from o2exp_ros.report.datasets import write_coco, write_yolo
+    from o2exp_ros.runtime.engine import Engine
+
+    if is_file := kind == "coco" and out.suffix.lower() == ".json":
+        check_new_output(out)
+    _check_empty(folder := out.with_name(f"{out.stem}_images") if is_file else out)
+    engine = Engine(mission.newest_model(), settings.detect)
+    if kind == "yolo":
+        return write_yolo(mission, engine, out)
+    return write_coco(
+        mission, engine, *((out, folder) if is_file else (out / "annotations.json", out / "images"))
+    )
+
+
+def export(
+    mission: Folder,
+    kind: Annotated[Literal["csv", "geojson", "coco", "yolo", "video"], Option("--format")],
+    out: Annotated[Path, Option(help="A file; for coco and yolo, a new folder")],
+    source: Annotated[Path | None, Option(help="For video: a recording other than the mission's own")] = None,
+    fps: Fps = 1.0,
+    topic: Topic = None,
+    config: Config = None,
+) -> None:
+    """Write a mission's animals, its labelled frames, or its annotated video."""
+    settings = read_settings(config)
+    if source and kind != "video":
+        raise InputError("--source goes with --format video")
+    with Mission(mission) as opened:
+        opened.freeze()
+        if kind in ("csv", "geojson"):
+            words = _table(opened, kind, out)
+        elif kind != "video":
+            words = _dataset(opened, kind, out, settings)
+        else:
+            from o2exp_ros.exploration.fixtures import read_mask
+            from o2exp_ros.report.video import own_recording, write_video
+            from o2exp_ros.runtime.engine import Engine
+            from o2exp_ros.sources.recording import open_recording
+
+            check_new_output(out)
+            recording = open_recording(source, fps=fps, topic=topic) if source else own_recording(opened)
+            engine, mask = Engine(opened.newest_model(), settings.detect), read_mask(settings.sample.mask)
+            with replacing(out) as partial:
+                frames = tqdm(recording, "Drawing", recording.frame_count, unit="frame", disable=None)
+                words = write_video(frames, engine, mask, partial)
+    print(f"{words}: {out}")

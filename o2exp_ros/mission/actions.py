@@ -1,0 +1,128 @@
+"""The review actions. Each is checked, then noted in the mission's log, where `undo` strikes it out."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from o2exp_ros.classes import UNKNOWN, ClassInfo, clean_name, label_of, listed, name_key
+from o2exp_ros.errors import InputError
+from o2exp_ros.mission.writer import MissionWriter
+from o2exp_ros.times import parse_time, shown_time
+
+Done = tuple[list[Any], str]  # the facts to note, and what was done in words
+
+
+class _Actions:
+    def __init__(self, mission: MissionWriter, now_ns: int | None) -> None:
+        self._mission, self._now_ns, self._review = mission, now_ns, mission.review()
+        self._classes = listed(mission.classes())
+
+    def _class(self, name: str) -> ClassInfo:
+        found = [info for info in self._classes if name_key(info.name) == name_key(name)]
+        if not found:
+            raise InputError(
+                f"there is no class {name!r}; there are {', '.join(c.name for c in self._classes)}"
+            )
+        return found[0]
+
+    def _time(self, text: str) -> int:
+        if not text and self._now_ns is None:
+            raise InputError("the dive is over, so give the time: ISO 8601, or seconds into a recording")
+        return parse_time(text) if text else self._now_ns or 0
+
+    def rename(self, old: str, new: str) -> Done:
+        info, new = self._class(old), clean_name(new)
+        if label_of(self._classes, new) not in (UNKNOWN, info.id):
+            raise InputError(f"there is a class {new!r} already; merge the two instead")
+        if re.fullmatch(r"unknown|novel_\d+", name_key(new)):
+            raise InputError(f"{new!r} is kept for what has no name yet")
+        return [info.id, new], f"renamed {info.name} to {new}"
+
+    def merge(self, name: str, into: str) -> Done:
+        info, target = self._class(name), self._class(into)
+        if info == target:
+            raise InputError(f"{info.name} cannot be merged into itself")
+        return [info.id, target.id], f"merged {info.name} into {target.name}"
+
+    def reject(self, name: str) -> Done:
+        return [(info := self._class(name)).id], f"rejected {info.name}"
+
+    def approve(self, name: str) -> Done:
+        return [(info := self._class(name)).id], f"approved {info.name}"
+
+    def remove(self, sample: str) -> Done:
+        """A track's number, or s and a taught sample's."""
+        kind = "sample" if sample.startswith("s") else "track"
+        number = int(found[1]) if (found := re.fullmatch(r"s?(\d{1,18})", sample)) else -1
+        tables = ["samples WHERE id"] if kind == "sample" else ["tracks WHERE id", "samples WHERE track"]
+        if number < 0 or not any(
+            self._mission.rows(f"SELECT 1 FROM {t} = ?", number).fetchone() for t in tables
+        ):
+            raise InputError(f"there is no sample {sample!r}; `o2exp samples` lists a class's")
+        return [kind, number], f"removed sample {sample}"
+
+    def rollback(self, version: str = "") -> Done:
+        newest, earlier = self._mission.version(), self._mission.version_before()
+        if version and not (re.fullmatch(r"\d{1,9}", version) and int(version) < newest):
+            raise InputError(f"there is no earlier model {version}; the newest is {newest}")
+        if (target := int(version) if version else earlier) is None:
+            raise InputError("there is no update to roll back")
+        self._mission.restore(target, words := f"rolled back to model {target}")
+        return [newest], words
+
+    def site(self, name: str) -> Done:
+        return [name := clean_name(name)], f"named the site {name}"
+
+    def start_transect(self, name: str, time: str = "") -> Done:
+        name, stamp_ns = clean_name(name), self._time(time)
+        if running := self._review.open_transect:
+            raise InputError(f"transect {running.name} has not ended")
+        for other in self._review.transects:
+            if name_key(other.name) == name_key(name) or other.holds(stamp_ns):
+                raise InputError(f"transect {other.name} has that name or that time already")
+        return [name, stamp_ns], f"started transect {name} at {shown_time(stamp_ns)}"
+
+    def end_transect(self, time: str = "") -> Done:
+        if (running := self._review.open_transect) is None:
+            raise InputError("no transect has been started")
+        if (stamp_ns := self._time(time)) <= running.start_ns:
+            raise InputError(f"transect {running.name} started later, at {shown_time(running.start_ns)}")
+        for other in self._review.transects:
+            if running.start_ns < other.start_ns < stamp_ns:
+                raise InputError(f"transect {other.name} starts before then, at {shown_time(other.start_ns)}")
+        return [stamp_ns], f"ended transect {running.name} at {shown_time(stamp_ns)}"
+
+
+ACTIONS = (*(name for name in vars(_Actions) if not name.startswith("_")), "undo")
+
+
+def _undo(mission: MissionWriter) -> str:
+    if (last := mission.last_action()) is None:
+        raise InputError("there is nothing to undo")
+    number, action, facts, words = last
+    mission.rows("UPDATE actions SET undone = 1 WHERE id = ?", number)
+    if action == "rollback":
+        mission.restore(facts[0], f"went forward again to model {facts[0]}")
+    return f"undid: {words}"
+
+
+def act(mission: MissionWriter, action: str, arguments: Sequence[str], now_ns: int | None = None) -> str:
+    """Does it wholly or not at all, and says what it did. `now_ns` is a live dive's time."""
+    if action not in ACTIONS:
+        raise InputError(f"there is no action {action!r}; there are {', '.join(ACTIONS)}")
+    do: Callable[..., Any] = getattr(_Actions(mission, now_ns), action, lambda: None)
+    try:
+        inspect.signature(do).bind(*arguments)
+    except TypeError as error:
+        raise InputError(f"{action}: {error}") from error
+    with mission.transaction():
+        if action == "undo":
+            words = _undo(mission)
+        else:
+            facts, words = do(*arguments)
+            mission.note_action(action, facts, words)
+        keys = [name_key(info.name) for info in listed(mission.classes())]
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise InputError(f"two classes would be called {twice[0]!r}; rename the present one first")
+    return words

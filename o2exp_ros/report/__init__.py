@@ -1,0 +1,1 @@
+"""Counts, the dive report and the exports."""
