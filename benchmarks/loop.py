@@ -80,8 +80,27 @@ def ten_updates(scorer: Path, data: Path, work: Path) -> dict:
     return scores
 
 
+def max_n(scorer: Path, site: Path, work: Path) -> dict:
+    """Each species' MaxN in the dive's labels, then the MaxN and tracks of the class that suits it best."""
+    mission, truth = ["--mission", work / "mission"], json.loads((site / "dive.json").read_bytes())
+    output("./run", "explore", site / "dive", "--fps", 3, *mission)
+    output("./run", "detect", site / "dive", *mission, "--min-score", 0, "--out", work / "found.json")
+    matched = json.loads(
+        output(sys.executable, scorer / "score.py", site / "dive.json", work / "found.json")
+    )["matched"]
+    rows = {row["name"]: row for row in json.loads(output("./run", "classes", *mission, "--json"))}
+    names, labelled = {category["id"]: category["name"] for category in truth["categories"]}, Counter()
+    for (_, category), count in Counter(
+        (a["image_id"], a["category_id"]) for a in truth["annotations"]
+    ).items():
+        labelled |= {names[category]: count}
+    ours = {name: rows.get(matched.get(name, name), {}) for name in labelled}
+    return {name: (most, ours[name].get("max_n"), ours[name].get("count")) for name, most in labelled.items()}
+
+
 def jobs(data: Path, scorer: Path) -> Iterator[Job]:
     yield "ten updates", partial(ten_updates, scorer, data)
+    yield "maxn", partial(max_n, scorer, data / "transect")
     for site in SITES:
         yield f"before {site}", partial(run_site, scorer, data / site, "before", {})
     for seed in range(3):
@@ -104,7 +123,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("scorer", type=Path)
     parser.add_argument(
-        "parts", nargs="*", default=[""], help="ten, before, explored, taught, learner, shots"
+        "parts", nargs="*", default=[""], help="ten, maxn, before, explored, taught, learner, shots"
     )
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()

@@ -3,11 +3,14 @@
 import os
 import re
 import shutil
+import socket
 from contextlib import contextmanager
 
 import pytest
 from graphs import HANG_S
 from playwright.sync_api import expect, sync_playwright
+
+from o2exp_ros.console.address import Address
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 
@@ -28,6 +31,11 @@ def browsing():
             page.on(event, lambda what: errors.append(str(what)))
         yield page
         assert not errors
+
+
+def unused_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return Address(*probe.getsockname())
 
 
 def visit(page, url):

@@ -18,14 +18,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-# `./run test` has two workers. One takes the tests that run in real time, in turn. The other gives way to it.
+# `./run test` has two workers. One begins with the tests that run in real time, and the rest give way.
 REAL_TIME = ("test_boat", "test_console_live", "test_graph", "test_sim_rtp", "test_sources_stream")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in REAL_TIME)
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("real_time" if item.path.stem in REAL_TIME else "other"))
+        group = "survey" if "survey" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group("real_time" if item.path.stem in REAL_TIME else group))
 
 
 def pytest_runtest_setup(item):

@@ -6,7 +6,7 @@ import threading
 from functools import partial
 
 import pytest
-from browser import browsing, card, snap, visit
+from browser import browsing, card, snap, unused_address, visit
 from graphs import O2EXP
 from playwright.sync_api import expect
 
@@ -31,7 +31,9 @@ ELSEWHERE = """async (url) => {
 
 def test_review_in_a_browser_and_not_from_another_site(mission, tmp_path):
     with subprocess.Popen(
-        [*O2EXP, "console", "--mission", mission], stdout=subprocess.PIPE, text=True
+        [*O2EXP, "console", "--mission", mission, "--console", str(unused_address())],
+        stdout=subprocess.PIPE,
+        text=True,
     ) as server:
         try:
             with browsing() as page:

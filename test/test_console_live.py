@@ -6,13 +6,12 @@ import signal
 import subprocess
 
 import numpy as np
-from browser import browsing, card, snap, visit
+from browser import browsing, card, snap, unused_address, visit
 from graphs import O2EXP, Vehicle, children, live
 from playwright.sync_api import expect
 from scenes import QUICK
 
 from o2exp_ros import srv
-from o2exp_ros.console.address import free_address
 from o2exp_ros.mission.folder import Mission
 
 
@@ -26,9 +25,18 @@ def drag(page, xyxy):
 
 
 def test_watching_teaching_and_reviewing_a_dive(watcher, tmp_path):
-    mission, address = tmp_path / "reef", free_address("")
+    mission, address = tmp_path / "reef", unused_address()
     (tmp_path / "quick.yaml").write_text(QUICK)
-    options = ("--mission", mission, "--config", tmp_path / "quick.yaml", "--console", address)
+    options = (
+        "--mission",
+        mission,
+        "--config",
+        tmp_path / "quick.yaml",
+        "--console",
+        address,
+        "--period",
+        9999,
+    )
 
     def is_watching():
         return "console" in [

@@ -92,7 +92,7 @@ def reviewed(o2exp, mission):
     for words in (
         ("rename", "novel_1", HOSTILE),
         ("site", "Récif <b>1</b>"),
-        ("transect", "start", "1-2", "--at", "2026-05-04T17:15:51Z"),
+        ("transect", "start", "1-2", "--at", "10"),
         ("transect", "end", "--at", "2026-05-04T19:16:11+02:00"),
     ):
         assert o2exp(*words, "--mission", mission)[0] == 0

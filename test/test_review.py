@@ -3,20 +3,25 @@
 import json
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenes import QUICK, usual_names, views, write_folder
-from test_mission import BASE, commit, keyframe, note, writer
+from scenes import QUICK, made_up_samples, usual_names, views, write_folder
+from test_mission import BASE, UPDATE, commit, keyframe, note, writer
 
-from o2exp_ros.classes import listed, name_key, with_discovered
+from o2exp_ros.classes import listed, name_key, with_discovered, with_taught
 from o2exp_ros.detections import Detections
 from o2exp_ros.errors import InputError
+from o2exp_ros.exploration.discovery import label_samples
+from o2exp_ros.exploration.update import run_update
 from o2exp_ros.mission.actions import act
 from o2exp_ros.mission.folder import Mission
+from o2exp_ros.samples import Keyframe
+from o2exp_ros.settings import Settings
 
 KINDS = ("echinus", "scallop", "sponge")
 TINY = "learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1}"
@@ -124,6 +129,7 @@ def test_the_next_dive_keeps_the_names_and_a_rejected_class_does_not_come_back(o
     assert "nothing to learn" in explore(
         o2exp, second, ("sponge",), "--model", mission, config=f"{TINY}\ndetect: {{class_score: 1}}"
     )
+    assert "nothing to undo" in o2exp("undo", "--mission", second)[2]
     mission.rename(mission.with_name("gone"))
     assert counts(o2exp, second) == {"echinus": 0, "starfish": 0, "fish": 0, "Pétoncle": 0}
     with Mission(second) as opened:
@@ -144,6 +150,51 @@ def test_a_rollback_can_be_undone_and_its_ids_are_not_used_again(o2exp, mission)
     explore(o2exp, mission, ("sponge",))
     assert list(counts(o2exp, mission))[3:] == ["novel_3", "novel_4"]
     assert min(list(counts(o2exp, mission).values())[3:]) > 8  # the first dive's sightings are theirs
+
+
+def test_what_is_rejected_stays_out_however_plentiful_and_after_a_rollback(tmp_path):
+    rng = np.random.default_rng(0)
+    kind = 1.5 * rng.normal(size=64)
+
+    def frame(number, tracks):
+        embeddings = rng.normal(size=(20, 64)) + np.repeat([[1], [0]], 10, 0) * kind
+        return Keyframe(
+            number,
+            b"%d" % number,
+            made_up_samples(embeddings, np.repeat([-1, -2], 10), [*tracks, *[-1] * 10]),
+        )
+
+    with writer(tmp_path) as mission:
+        for number in range(70):
+            mission.add_keyframe(frame(number, range(10 * number, 10 * number + 10)))
+            if number == 3:
+                stones = mission.snapshot().samples[mission.snapshot().samples.labels == -1]
+                commit(mission, UPDATE, 0, replace(stones, labels=np.ones(len(stones), int)))
+        cluster = partial(label_samples, settings=Settings().cluster)
+        assert (cluster(mission.snapshot().samples, np.zeros(1400), 2) == 1).sum() > 400
+        for action in (("reject", ["novel_1"]), ("rollback", [])):
+            act(mission, *action)
+            assert "no group stands out" in run_update(mission, cluster, Settings()).message
+
+
+def test_a_class_that_is_learned_anew_keeps_its_count_and_a_name_in_use_blocks_no_undo(tmp_path):
+    with writer(tmp_path) as mission:
+        mission.add_keyframe(keyframe(0, [1, 2]))
+        commit(mission, UPDATE, 0, replace(mission.snapshot().samples[:2], labels=np.array([1, 1])))
+        note(mission, Detections(np.zeros((9, 4)), np.ones(9), np.ones(9, int), np.arange(9)))
+        act(mission, "rollback", [])
+        again = replace(UPDATE, classes=with_discovered(UPDATE.classes, 1))
+        commit(mission, again, 2, replace(mission.snapshot().samples[:2], labels=np.array([2, 2])))
+        assert (mission.class_counts(mission.classes()), mission.last_action()) == ([0, 0, 9], None)
+        act(mission, "reject", ["海胆"])
+        commit(
+            mission,
+            replace(again, classes=with_taught(mission.classes(), ["海胆"])),
+            3,
+            mission.snapshot().samples[:0],
+        )
+        act(mission, "undo", [])
+        assert [info.name for info in listed(mission.classes())] == ["海胆", "novel_2", "海胆 (3)"]
 
 
 @pytest.mark.parametrize(

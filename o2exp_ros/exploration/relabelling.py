@@ -15,7 +15,7 @@ from o2exp_ros.samples import Samples
 from o2exp_ros.sources.images import decode_image
 
 _SAME_OBJECT_IOU = 0.4
-_MOST_FRAMES = 200
+_MOST_FRAMES, _FETCHED_TOGETHER = 600, 100
 
 
 def recognised(engine: Engine, store: Store, samples: Samples, keyframes: Sequence[int]) -> Samples:
@@ -38,4 +38,5 @@ def earlier_sightings(engine: Engine, update: ModelFile, store: Store, learned_t
         return samples
     engine.swap(engine.prepare(update))
     fullest = [keyframe for keyframe, _ in Counter(samples.keyframes.tolist()).most_common(_MOST_FRAMES)]
-    return recognised(engine, store, samples, fullest)
+    batches = (fullest[at : at + _FETCHED_TOGETHER] for at in range(0, len(fullest), _FETCHED_TOGETHER))
+    return Samples.joined([recognised(engine, store, samples, batch) for batch in batches])

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from o2exp_ros.classes import BACKGROUND, FAMILIAR, MOST_CLASSES, UNKNOWN, with_discovered
+from o2exp_ros.classes import FAMILIAR, MOST_CLASSES, UNKNOWN, with_discovered
 from o2exp_ros.exploration.learning import Material, learn
 from o2exp_ros.exploration.lesson import richest_keyframes
 from o2exp_ros.exploration.relabelling import earlier_sightings, recognised
@@ -44,12 +44,12 @@ def run_update(store: Store, cluster: Cluster, settings: Settings) -> Outcome:
 
 
 def _labels(snapshot: Snapshot, base: ModelFile, cluster: Cluster) -> np.ndarray:
-    """A rejected class's samples are treated as base animals are: no new class may lie among them."""
-    rejected = [info.id for info in snapshot.classes if info.fate == BACKGROUND]
-    is_rejected = np.isin(snapshot.samples.labels, rejected)
-    samples = replace(snapshot.samples, labels=np.where(is_rejected, FAMILIAR, snapshot.samples.labels))
-    labels = cluster(samples, stoniness(base, samples.embeddings), len(snapshot.classes))
-    return np.where(is_rejected, snapshot.samples.labels, labels)
+    """No class may lie among a rejected one's samples, as among base animals; nor be of its kind."""
+    own, rejected = snapshot.samples, [info.id for info in snapshot.classes if info.counts_as < 0]
+    negatives = own[np.isin(own.labels, rejected)]
+    samples = Samples.joined([own, replace(negatives, labels=np.full(len(negatives), FAMILIAR))])
+    labels = cluster(samples, stoniness(base, samples.embeddings), len(snapshot.classes))[: len(own)]
+    return np.where(np.isin(labels, rejected), own.labels, labels)
 
 
 def _update(store: Store, cluster: Cluster, settings: Settings) -> Outcome:

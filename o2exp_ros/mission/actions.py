@@ -8,7 +8,7 @@ from typing import Any
 from o2exp_ros.classes import UNKNOWN, ClassInfo, clean_name, label_of, listed, name_key
 from o2exp_ros.errors import InputError
 from o2exp_ros.mission.writer import MissionWriter
-from o2exp_ros.times import parse_time, shown_time
+from o2exp_ros.times import is_time_of_day, parse_time, shown_time
 
 Done = tuple[list[Any], str]  # the facts to note, and what was done in words
 
@@ -29,7 +29,10 @@ class _Actions:
     def _time(self, text: str) -> int:
         if not text and self._now_ns is None:
             raise InputError("the dive is over, so give the time: ISO 8601, or seconds into a recording")
-        return parse_time(text) if text else self._now_ns or 0
+        if not text:
+            return self._now_ns or 0
+        stamp_ns, start_ns = parse_time(text), self._mission.span()[0]
+        return stamp_ns + start_ns if is_time_of_day(start_ns) and not is_time_of_day(stamp_ns) else stamp_ns
 
     def rename(self, old: str, new: str) -> Done:
         info, new = self._class(old), clean_name(new)
@@ -122,7 +125,4 @@ def act(mission: MissionWriter, action: str, arguments: Sequence[str], now_ns: i
         else:
             facts, words = do(*arguments)
             mission.note_action(action, facts, words)
-        keys = [name_key(info.name) for info in listed(mission.classes())]
-        if twice := [key for key in keys if keys.count(key) > 1]:
-            raise InputError(f"two classes would be called {twice[0]!r}; rename the present one first")
     return words

@@ -23,6 +23,7 @@ _FORGET_THE_DIVE = """
     DELETE FROM actions WHERE undone OR action NOT IN ('rename', 'merge', 'reject', 'approve');
     DELETE FROM sightings; DELETE FROM tracks; DELETE FROM portraits; DELETE FROM views;
     DELETE FROM states; DELETE FROM counted_frames; DELETE FROM facts;
+    INSERT INTO facts SELECT 'inherited actions', coalesce(max(id), 0) FROM actions;
     VACUUM;"""
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from o2exp_ros.classes import UNKNOWN, ClassInfo, with_discovered
+from o2exp_ros.classes import BACKGROUND, UNKNOWN, ClassInfo, with_discovered
 from o2exp_ros.errors import InputError
 from o2exp_ros.mission.review import Review
 from o2exp_ros.mission.schema import FORMAT_VERSION, migrate
@@ -19,7 +19,7 @@ from o2exp_ros.samples import Samples, Snapshot
 DATABASE = "mission.sqlite"
 # The tracks that are taken for animals: not a flicker of a few frames, and not struck out by a person.
 COUNTED = "coalesce(seconds, 1) >= 0.15 AND id NOT IN removed_tracks"
-_SNAPSHOT_PER_CLASS = 100
+SNAPSHOT_PER_CLASS = 100
 _SNAPSHOT_COMPARISONS = 1500
 
 
@@ -114,15 +114,26 @@ class Mission:
         later = range(len(self.trained_classes(version)), len(self.trained_classes(self.version())))
         return [*json.loads(noted), *later]
 
+    def orphaned(self) -> list[int]:
+        """The classes that were rolled back and not rejected."""
+        unrolled = self.review().applied(self.trained_classes(self.version()), ())
+        return [label for label in self.rolled_back(self.version()) if unrolled[label].fate != BACKGROUND]
+
     def review(self) -> Review:
         actions = self.rows("SELECT action, facts FROM actions WHERE NOT undone ORDER BY id")
         return Review.of((action, json.loads(facts)) for action, facts in actions)
 
     def last_action(self) -> tuple[int, str, list[Any], str] | None:
-        """The one that can be undone: its id, name, facts and words."""
-        last = self.rows(
-            "SELECT id, action, facts, words FROM actions WHERE NOT undone ORDER BY -id"
-        ).fetchone()
+        """The one that can be undone: its id, name, facts and words.
+
+        An earlier mission's cannot be, nor a rollback that an update has built on.
+        """
+        query = """SELECT id, action, facts, words FROM actions WHERE NOT undone AND id > ? AND NOT (
+                       action = 'rollback'
+                       AND json_extract(facts, '$[0]')
+                           < (SELECT max(version) FROM models WHERE copy_of IS NULL)
+                   ) ORDER BY id DESC"""
+        last = self.rows(query, int(self.fact("inherited actions") or 0)).fetchone()
         return last and (last[0], last[1], json.loads(last[2]), last[3])
 
     def classes(self, version: int | None = None) -> tuple[ClassInfo, ...]:
@@ -167,7 +178,7 @@ class Mission:
                        PARTITION BY label ORDER BY score * (label >= 0) DESC, id DESC
                    ) AS rank FROM samples WHERE id NOT IN removed_samples AND track NOT IN removed_tracks
                ) USING (id) WHERE label = ? OR rank <= iif(label < 0, ?, ?) ORDER BY id""",
-            (UNKNOWN, _SNAPSHOT_COMPARISONS, _SNAPSHOT_PER_CLASS),
+            (UNKNOWN, _SNAPSHOT_COMPARISONS, SNAPSHOT_PER_CLASS),
         ).fetchall()
         whole = np.array([row[:4] for row in rows], np.int64).reshape(-1, 4)
         real = np.array([row[4:9] for row in rows], np.float32).reshape(-1, 5)
@@ -175,8 +186,8 @@ class Mission:
         ids, keyframes, tracks, labels = whole.T
         samples = Samples(ids, keyframes, tracks, labels, real[:, 0], real[:, 1:], embeddings)
         (last_judged,) = self._db.execute("SELECT last_judged FROM progress").fetchone()
-        # The samples of a class that was rolled back wait again, if a dive gave them.
-        orphaned = np.isin(labels, self.rolled_back(self.version()))
+        # The samples of a class that was rolled back wait again, if a dive gave them and no one rejected it.
+        orphaned = np.isin(labels, self.orphaned())
         samples = replace(samples, labels=np.where(orphaned, UNKNOWN, labels))[~orphaned | (tracks >= 0)]
         return Snapshot(self.version(), last_judged, samples, self.classes())
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from o2exp_ros.classes import BACKGROUND, UNKNOWN, ClassInfo
+from o2exp_ros.classes import BACKGROUND, UNKNOWN, ClassInfo, name_key
 
 
 @dataclass(frozen=True)
@@ -66,11 +66,15 @@ class Review:
                 passed.add(label := self.moved[label])
             return label
 
-        fates = [UNKNOWN if info.id in rolled_back else fate(info.id) for info in classes]
-        return tuple(
-            replace(info, name=self.names.get(info.id, info.name), fate=None if to == info.id else to)
-            for info, to in zip(classes, fates, strict=True)
-        )
+        reviewed, taken = [], set()
+        for info in classes:
+            name = self.names.get(info.id, info.name)
+            if (to := UNKNOWN if info.id in rolled_back else fate(info.id)) == info.id:
+                while name_key(name) in taken:  # a class that has come back may find its name in use
+                    name += f" ({info.id})"
+                taken.add(name_key(name))
+            reviewed.append(replace(info, name=name, fate=None if to == info.id else to))
+        return tuple(reviewed)
 
     def standing(self, info: ClassInfo) -> str:
         """Where a class's name came from, in words."""

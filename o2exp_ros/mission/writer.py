@@ -5,10 +5,13 @@ import json
 import logging
 import os
 import sqlite3
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from o2exp_ros.camera import Camera
 from o2exp_ros.classes import UNKNOWN
@@ -16,12 +19,12 @@ from o2exp_ros.detections import NO_TRACK
 from o2exp_ros.errors import InputError
 from o2exp_ros.files import write_atomically
 from o2exp_ros.mission.creation import create, lock, starting_model
-from o2exp_ros.mission.folder import DATABASE, Mission, frame_path, model_path
+from o2exp_ros.mission.folder import DATABASE, SNAPSHOT_PER_CLASS, Mission, frame_path, model_path
 from o2exp_ros.mission.recovery import newest_sound, padded, sound_base
 from o2exp_ros.mission.schema import migrate
 from o2exp_ros.mission.sightings import Notebook, Sighted
 from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.samples import Keyframe, Result
+from o2exp_ros.samples import Keyframe, Result, Samples
 from o2exp_ros.settings import SampleSettings
 
 _log = logging.getLogger(__name__)
@@ -29,6 +32,7 @@ _log = logging.getLogger(__name__)
 # What a sample's score is worth drops by this with each later keyframe, so that old ones make room.
 _AGEING = 1e-4
 
+_WHOLE = 0.7  # of its samples; learning leaves out a fringe
 _NOTE_KEYFRAME = """
     INSERT INTO keyframes (stamp_ns, sha256) VALUES (?, ?)
     ON CONFLICT (sha256) DO UPDATE SET stored = 1 RETURNING id"""
@@ -176,6 +180,7 @@ class MissionWriter(Mission):
         if result.parent_version != version or (update and update.base_checksum != self.checksum(0)):
             raise InputError(f"{self.folder}: the update was not made from this mission's newest model")
         rolled_back, trained = self.rolled_back(version), self.trained_classes(version)
+        orphaned = self.orphaned()
         with self._db:
             if update is not None:
                 self.model(0).check_update(update)
@@ -187,7 +192,9 @@ class MissionWriter(Mission):
             newest = int(result.judged.ids.max(initial=0))
             self._db.execute("UPDATE progress SET last_judged = max(last_judged, ?)", (newest,))
             learned, named = (part[part.labels >= 0] for part in (result.judged, result.recognised))
-            free = f"label IN ({', '.join(map(str, [UNKNOWN, *rolled_back]))})"
+            for label in orphaned:
+                self._hand_down(label, learned)
+            free = f"label IN ({', '.join(map(str, [UNKNOWN, *orphaned]))})"
             for table, ids, labels in (
                 ("samples", learned.ids, learned.labels),
                 ("tracks", learned.tracks, learned.labels),
@@ -196,6 +203,14 @@ class MissionWriter(Mission):
                 rows = zip(labels.tolist(), ids.tolist(), strict=True)
                 self._db.executemany(f"UPDATE {table} SET label = ? WHERE id = ? AND {free}", rows)
         return self.version()
+
+    def _hand_down(self, label: int, learned: Samples) -> None:
+        """A rolled-back class that has been learned anew, whole, passes on its unsampled tracks too."""
+        own = [number for (number,) in self.rows("SELECT id FROM samples WHERE label = ?", label)]
+        for heir, count in Counter(learned.labels[np.isin(learned.ids, own)].tolist()).most_common(1):
+            if count >= _WHOLE * min(len(own), SNAPSHOT_PER_CLASS):
+                unsampled = "label = ? AND id NOT IN (SELECT track FROM samples)"
+                self.rows(f"UPDATE tracks SET label = ? WHERE {unsampled}", heir, label)
 
 
 def _described(model: ModelFile) -> str:

@@ -1,6 +1,7 @@
 """The dive report: one HTML file that needs nothing else."""
 
 import base64
+import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from o2exp_ros.classes import BACKGROUND, listed
+from o2exp_ros.classes import BACKGROUND, UNKNOWN, listed
 from o2exp_ros.mission.folder import COUNTED, Mission
 from o2exp_ros.report.counts import count_table, grouped
 from o2exp_ros.report.pictures import best_pictures, crop_jpeg
@@ -93,7 +94,7 @@ def render(mission: Mission) -> Iterator[str]:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["time"] = shown_time
     whole, *by_transect = count_table(mission, review.transects)
-    unknown = f"SELECT count(*) FROM tracks WHERE {COUNTED} AND label < 0"
+    unknown = f"SELECT count(*) FROM tracks WHERE {COUNTED} AND label IN (SELECT value FROM json_each(?))"
     return environment.from_string((files("o2exp_ros.report") / "report.html").read_text("utf-8")).generate(
         title=review.site or mission.folder.resolve().name.encode(errors="replace").decode(),
         classes=listed(classes),
@@ -101,7 +102,7 @@ def render(mission: Mission) -> Iterator[str]:
         review=review,
         counts=whole,
         transects=list(zip(review.transects, by_transect, strict=True)),
-        unknown=mission.rows(unknown).fetchone()[0],
+        unknown=mission.rows(unknown, json.dumps([UNKNOWN, *mission.orphaned()])).fetchone()[0],
         crops=crops,
         timeline=_timeline(mission),
         map=_map(mission),
