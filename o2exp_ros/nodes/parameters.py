@@ -14,7 +14,7 @@ from o2exp_ros.nodes.names import SECTIONS
 from o2exp_ros.settings import Settings
 
 _BODY = "ros__parameters"
-_GROUPS = tuple({name.partition(".")[0] + "." for name in FIELDS})
+_IN_A_GROUP = re.compile(rf"({'|'.join(vars(Settings()))})\W")
 
 
 def settings_of(node: str, settings: Settings) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def settings_of(node: str, settings: Settings) -> dict[str, Any]:
 
 def is_like_a_setting(name: str) -> bool:
     """Other names may be meant for other packages' nodes."""
-    return name.startswith(_GROUPS) or bool(difflib.get_close_matches(name, FIELDS, 1, 0.85))
+    return bool(_IN_A_GROUP.match(name) or difflib.get_close_matches(name, FIELDS, 1, 0.85))
 
 
 def descriptor(name: str) -> ParameterDescriptor:
