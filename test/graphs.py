@@ -160,9 +160,9 @@ class Vehicle:
 
 @contextmanager
 def live(*arguments, inside=(), **environment):
-    with subprocess.Popen(
-        [*inside, *O2EXP, "live", *map(str, arguments)], env=os.environ | environment
-    ) as process:
+    # Tests that were started in the background would hand on an ignored Ctrl-C.
+    command = [*inside, "env", "--default-signal=INT", *O2EXP, "live", *map(str, arguments)]
+    with subprocess.Popen(command, env=os.environ | environment) as process:
         try:
             yield process
         finally:
