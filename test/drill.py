@@ -245,6 +245,14 @@ def test_failed_updates_and_damaged_models(dive):
     fails("an update hangs", "learn.timeout", learning_rate=0, neck_learning_rate=0, steps=100_000, timeout=5)
     watcher.until(lambda: dive.pid(trainer) != pid and watcher.states()[-1] == "idle")
 
+    sound = {
+        "learning_rate": 0.001,
+        "neck_learning_rate": 0.05,
+        "steps": 6,
+        "timeout": 60,
+        "most_forgetting": 1,
+    }
+    assert all(watcher.set(trainer, f"learn.{name}", value).successful for name, value in sound.items())
     pid, limits = dive.pid(trainer), resource.getrlimit(resource.RLIMIT_AS)
     size = int(Path(f"/proc/{pid}/statm").read_text().split()[0]) * resource.getpagesize()
     resource.prlimit(pid, resource.RLIMIT_AS, (size + 200_000_000, limits[1]))

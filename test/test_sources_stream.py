@@ -234,6 +234,7 @@ def test_a_lost_packet_costs_only_the_rest_of_its_picture():
         START_CODE + b"\x65a",
         START_CODE + b"\x67s" + START_CODE + b"\x68p",
     ]
+    assert (depacketizer.received, depacketizer.lost) == (3, 2)
 
 
 @settings(max_examples=50, derandomize=True, deadline=None, database=None)

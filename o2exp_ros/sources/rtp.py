@@ -10,7 +10,7 @@ PAYLOAD_TYPE = 96
 
 _START_CODE = b"\x00\x00\x00\x01"
 _STAP_A, _FU_A = 24, 28
-_MOST_LOST = 1000  # in a row; a longer step is a new sender, or a packet out of order
+_MOST_LOST = 1000  # in a row; a longer step is a restart, or a packet out of order
 _MAX_PICTURE_BYTES = 32 << 20
 
 
@@ -20,7 +20,7 @@ class Depacketizer:
     def __init__(self) -> None:
         self.received = self.lost = 0  # packets
         self._unit = bytearray()
-        self._sequence: int | None = None
+        self._sequence = self._sender = -1
         self._timestamp = -1
         self._next_fragment = -1  # the sequence number that would continue a fragmented NAL unit
 
@@ -28,9 +28,9 @@ class Depacketizer:
         """The access units that this packet completes. Anything but RTP of the video's type is ignored."""
         if len(packet) < 13 or packet[0] >> 6 != 2 or packet[1] & 0x7F != PAYLOAD_TYPE:
             return []
-        sequence, timestamp = struct.unpack_from(">HI", packet, 2)
-        skipped = 0 if self._sequence is None else (sequence - self._sequence - 1) & 0xFFFF
-        self.received, self._sequence = self.received + 1, sequence
+        sequence, timestamp, sender = struct.unpack_from(">HII", packet, 2)
+        skipped = (sequence - self._sequence - 1) & 0xFFFF if sender == self._sender else 0
+        self.received, self._sequence, self._sender = self.received + 1, sequence, sender
         self.lost += skipped if skipped < _MOST_LOST else 0
         # A new timestamp ends a picture whose last packet was lost.
         units = self._finish() if timestamp != self._timestamp else []
