@@ -103,10 +103,10 @@ class GraphNode(Node):
     def on_sim_time(self) -> bool:
         return bool(self.get_parameter("use_sim_time").value)
 
-    def own_time(self, stamp: Time) -> int:
-        """The stamp, unless it is from another clock, such as a camera's on the vehicle. Then it is now."""
-        stamp_ns, now_ns = stamp.sec * 10**9 + stamp.nanosec, self.get_clock().now().nanoseconds
-        return int(stamp_ns if abs(now_ns - stamp_ns) < _OTHER_CLOCK_NS or self.on_sim_time else now_ns)
+    def own_time(self, stamp: Time, waited_ns: int = 0) -> int:
+        """The stamp, or the message's arrival if the stamp is from another clock, such as a camera's."""
+        stamp_ns, came_ns = stamp.sec * 10**9 + stamp.nanosec, self.get_clock().now().nanoseconds - waited_ns
+        return int(stamp_ns if abs(came_ns - stamp_ns) < _OTHER_CLOCK_NS or self.on_sim_time else came_ns)
 
     def every(self, seconds: float, action: Callable[[], None]) -> None:
         """A housekeeping timer: it runs even while simulated time stands still."""

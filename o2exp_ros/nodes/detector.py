@@ -18,6 +18,7 @@ from o2exp_ros.exploration.observer import Glance, Observer
 from o2exp_ros.exploration.portraits import Portraitist
 from o2exp_ros.frame import Frame
 from o2exp_ros.nodes.base import LATCHED, OK, QUEUED, RECENT, WARN, GraphNode, run_node
+from o2exp_ros.nodes.inbox import Freshest
 from o2exp_ros.nodes.messages import detections_message, keyframe_message, nanoseconds, read_classes
 from o2exp_ros.nodes.remote import RemoteMission, ServiceError
 from o2exp_ros.process import release_memory, share_cores
@@ -94,7 +95,7 @@ class Detector(GraphNode):
         engine.review(self._classes)
         # `detections` appears only now, which tells `camera_ingest` that a recording may start.
         self._detections = self.create_publisher(Detection2DArray, "detections", QUEUED)
-        self.create_subscription(Image, "image_raw", self._on_image, RECENT)
+        Freshest(self, Image, "image_raw", self._on_image, RECENT)
         self._announce()
 
     def _announce(self) -> None:

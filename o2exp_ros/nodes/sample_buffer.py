@@ -1,6 +1,7 @@
 """`sample_buffer`: owns the mission folder, and serves it to the other nodes and to review."""
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,8 @@ from o2exp_ros.nodes.claim import claim
 from o2exp_ros.nodes.logbook import STORAGE_ERRORS, Logbook
 from o2exp_ros.process import release_memory
 from o2exp_ros.samples import Result
+
+_COUNTING_SHARE = 0.01  # of a core
 
 
 class SampleBuffer(GraphNode):
@@ -49,7 +52,8 @@ class SampleBuffer(GraphNode):
         self._classes = self.create_publisher(msg.ClassList, "classes", LATCHED)
         self._published = None
         self._publish_classes()
-        self.every(2.0, self._publish_classes)
+        self._next_count = 0.0
+        self.every(2.0, self._recount)
         self.every(0.5, self._report_pause)
         self.every(10.0, release_memory)
 
@@ -67,6 +71,13 @@ class SampleBuffer(GraphNode):
             return response
 
         self.create_service(kind, name, answer)
+
+    def _recount(self) -> None:
+        """Counting goes through every track, so a long dive does it less often."""
+        if time.monotonic() >= self._next_count:
+            start = time.thread_time()
+            self._publish_classes()
+            self._next_count = time.monotonic() + (time.thread_time() - start) / _COUNTING_SHARE
 
     def _publish_classes(self) -> None:
         classes = self._logbook.classes = self._mission.classes()
