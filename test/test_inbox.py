@@ -1,11 +1,13 @@
 import time
 
 import rclpy
+from hypothesis import given
+from hypothesis import strategies as st
 from rclpy.duration import Duration
 from std_msgs.msg import Int32
 
 from o2exp_ros.nodes.base import QUEUED
-from o2exp_ros.nodes.inbox import Freshest, inbox, waiting
+from o2exp_ros.nodes.inbox import Backlog, Freshest, inbox, waiting
 
 
 def deliver(watcher, numbers, waited_s):
@@ -28,12 +30,38 @@ def test_an_inbox_keeps_its_messages_in_order_while_the_node_spins(watcher):
     assert not list(waiting(box))
 
 
-def test_a_short_burst_is_served_whole_and_a_standing_queue_is_skipped(watcher):
+def test_a_standing_queue_is_skipped_but_never_its_newest_message(watcher):
     served = []
-    Freshest(watcher.node, Int32, "numbers", lambda message: served.append(message.data), QUEUED)
-    deliver(watcher, range(9), 0.1)
-    watcher.until(lambda: 8 in served)
-    assert served == [0, 1, 8]
-    deliver(watcher, [9], 0.1)
-    watcher.until(lambda: 9 in served)
-    assert served == [0, 1, 8, 9]
+
+    def slowly(message):
+        served.append(message.data)
+        time.sleep(0.05)
+
+    Freshest(watcher.node, Int32, "numbers", slowly, QUEUED)
+    deliver(watcher, range(20), 0.1)
+    watcher.until(lambda: 19 in served)
+    assert served[:5] == [0, 1, 2, 3, 4] and len(served) < 20
+    deliver(watcher, [20], 0.1)
+    watcher.until(lambda: 20 in served)
+
+
+def served_waits(work_ms, stall_ms=0):
+    """Of 300 frames that come every 33 ms, the wait of each that is served."""
+    backlog, now, frame, waits = Backlog(), stall_ms, 0, []
+    while frame < 300:
+        now = max(now, 33 * frame)
+        if backlog.is_standing((now - 33 * frame) * 10**6):
+            frame = now // 33
+        waits.append(now - 33 * frame)
+        now, frame = now + work_ms, frame + 1
+    return waits
+
+
+@given(st.integers(1, 32), st.integers(0, 1000))
+def test_a_detector_that_is_fast_enough_loses_nothing_to_a_stall(work_ms, stall_ms):
+    assert len(served_waits(work_ms, stall_ms)) == 300
+
+
+@given(st.integers(36, 200))
+def test_one_that_is_too_slow_soon_sees_only_fresh_frames(work_ms):
+    assert max(served_waits(work_ms)[20:]) <= 33

@@ -33,7 +33,7 @@ from o2exp_ros.settings import Settings
 
 # Reliable, because Fast DDS loses most best-effort images; shallow, so that old frames are dropped.
 NEWEST = QoSProfile(depth=1)
-RECENT = QoSProfile(depth=2)  # the frame after a key frame comes before that one has been taken
+RECENT = QoSProfile(depth=6)  # enough to ride out a stall
 QUEUED = QoSProfile(depth=30)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 

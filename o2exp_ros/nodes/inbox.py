@@ -1,6 +1,7 @@
 """Subscriptions whose queues are read directly: to spare the executor's millisecond a turn, or to skip."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,7 +11,8 @@ from rclpy.qos import QoSProfile
 from rclpy.subscription import Subscription
 
 _LATE_NS = 33_000_000
-_CATCHING_UP = 2  # late messages in a row
+_WATCHED = 6  # messages
+_WARY = 15  # messages after a skip, among which one late one is enough for the next
 
 
 class _Unserved(MutuallyExclusiveCallbackGroup):
@@ -38,16 +40,32 @@ def waiting(subscription: Subscription) -> Iterator[tuple[Any, int]]:
         yield taken[0], _waited_ns(taken[1])
 
 
+class Backlog:
+    """Judges a queue by how long its messages have waited. One that does not drain only adds delay."""
+
+    def __init__(self) -> None:
+        self._waits: deque[int] = deque([0] * _WATCHED, _WATCHED)
+        self._wary = 0
+
+    def is_standing(self, waited_ns: int) -> bool:
+        """Call it with each message that is served."""
+        self._waits.append(waited_ns)
+        growing = min(self._waits) > _LATE_NS and waited_ns >= self._waits[0]
+        standing = growing or (self._wary > 0 and waited_ns > _LATE_NS)
+        self._wary = _WARY if standing else self._wary - 1
+        return standing
+
+
 class Freshest:
-    """Serves a burst whole. A queue that does not drain only adds delay, so then it skips to the newest."""
+    """A subscription that catches up after a stall, but skips to the newest message when it cannot."""
 
     def __init__(
         self, node: Node, kind: Any, topic: str, callback: Callable[[Any], None], qos: QoSProfile
     ) -> None:
-        self._callback, self._late = callback, 0
+        self._callback, self._backlog = callback, Backlog()
         self._subscription = node.create_subscription(kind, topic, self._serve, qos)
 
     def _serve(self, message: Any, info: Any) -> None:
-        self._late = self._late + 1 if _waited_ns(info) > _LATE_NS else 0
-        newer = [newer for newer, _ in waiting(self._subscription)] if self._late > _CATCHING_UP else []
+        standing = self._backlog.is_standing(_waited_ns(info))
+        newer = [newer for newer, _ in waiting(self._subscription)] if standing else []
         self._callback([message, *newer][-1])
