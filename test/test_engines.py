@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
@@ -144,6 +145,18 @@ def test_a_frames_maps_outlive_the_next_frame_and_do_not_depend_on_the_path(name
     maps = engine(name).maps(first)
     engine(name).maps(second)
     assert error(maps, engine(name).backend.one_off_maps(first)) < 0.15
+
+
+@pytest.mark.parametrize("name", FAST)
+def test_the_detectors_three_threads_do_not_disturb_each_other(name):
+    live, pictures = Engine(SHIPPED, DetectSettings(engine=name)), [*scenes(), scenes()[0][:200].copy()] * 3
+    with ThreadPoolExecutor(1) as trunk, ThreadPoolExecutor(1) as loader:
+        prepared = [loader.submit(live.prepare, SHIPPED) for _ in range(3)]
+        together = [live.candidates(maps) for maps in trunk.map(live.maps, pictures)]
+    live.swap(prepared[-1].result())
+    for bgr, found in zip(pictures, together, strict=True):
+        for ours, alone in zip(found, live.candidates(live.maps(bgr)), strict=True):
+            assert all(np.allclose(a, b, atol=1e-4) for a, b in zip(ours, alone, strict=True))
 
 
 @pytest.mark.parametrize("shape", [(1, 576), (576, 3), (576, 576)])
