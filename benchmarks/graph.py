@@ -111,7 +111,7 @@ def fly(units: list[bytes], ports: list[int], dive: Dive, seconds: float, watche
 def report(log: Log) -> Iterator[str]:
     arrived, answered = np.array(log.answered).T
     sent, latency = np.array(log.sent), 1e3 * (answered - arrived)
-    first, last = sent[0] + _SETTLING_S, log.memory[-1][0]
+    first, last = sent[0] + _SETTLING_S, log.memory[-1][0] - 1  # the last frames are on their way
     updates = [
         (a, b)
         for a, b in pairwise([*log.statuses, (last, "", "unfinished", 0)])

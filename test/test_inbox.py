@@ -45,6 +45,14 @@ def test_a_standing_queue_is_skipped_but_never_its_newest_message(watcher):
     watcher.until(lambda: 20 in served)
 
 
+def test_in_a_hurry_only_the_newest_is_served(watcher):
+    served = []
+    Freshest(watcher.node, Int32, "numbers", served.append, QUEUED).hurried = True
+    deliver(watcher, range(3), 0)
+    watcher.until(lambda: served)
+    assert served == [Int32(data=2)]
+
+
 def served_waits(work_ms, stall_ms=0):
     """Of 300 frames that come every 33 ms, the wait of each that is served."""
     backlog, now, frame, waits = Backlog(), stall_ms, 0, []

@@ -95,8 +95,13 @@ class Detector(GraphNode):
         engine.review(self._classes)
         # `detections` appears only now, which tells `camera_ingest` that a recording may start.
         self._detections = self.create_publisher(Detection2DArray, "detections", QUEUED)
-        Freshest(self, Image, "image_raw", self._on_image, RECENT)
+        self._images = Freshest(self, Image, "image_raw", self._on_image, RECENT)
+        self.create_subscription(msg.UpdateStatus, "update_status", self._on_update, LATCHED)
         self._announce()
+
+    def _on_update(self, status: msg.UpdateStatus) -> None:
+        """Catching up would take the time that the trainer needs."""
+        self._images.hurried = status.state == status.RUNNING
 
     def _announce(self) -> None:
         engine = self._observer.engine

@@ -62,10 +62,11 @@ class Freshest:
     def __init__(
         self, node: Node, kind: Any, topic: str, callback: Callable[[Any], None], qos: QoSProfile
     ) -> None:
+        self.hurried = False  # if so, it never tries to catch up
         self._callback, self._backlog = callback, Backlog()
         self._subscription = node.create_subscription(kind, topic, self._serve, qos)
 
     def _serve(self, message: Any, info: Any) -> None:
-        standing = self._backlog.is_standing(_waited_ns(info))
-        newer = [newer for newer, _ in waiting(self._subscription)] if standing else []
+        skipping = self._backlog.is_standing(_waited_ns(info)) or self.hurried
+        newer = [newer for newer, _ in waiting(self._subscription)] if skipping else []
         self._callback([message, *newer][-1])
