@@ -97,11 +97,16 @@ class Detector(GraphNode):
         self._detections = self.create_publisher(Detection2DArray, "detections", QUEUED)
         self._images = Freshest(self, Image, "image_raw", self._on_image, RECENT)
         self.create_subscription(msg.UpdateStatus, "update_status", self._on_update, LATCHED)
+        self.every(1.0, self._watch_trainer)
         self._announce()
 
     def _on_update(self, status: msg.UpdateStatus) -> None:
         """Catching up would take the time that the trainer needs."""
         self._images.hurried = status.state == status.RUNNING
+
+    def _watch_trainer(self) -> None:
+        if not self.count_publishers("update_status"):  # its host may go in the middle of an update
+            self._images.hurried = False
 
     def _announce(self) -> None:
         engine = self._observer.engine

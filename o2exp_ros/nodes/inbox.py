@@ -26,8 +26,8 @@ def inbox(node: Node, kind: Any, topic: str, qos: QoSProfile) -> Subscription:
 
 
 def _waited_ns(info: Mapping[str, Any]) -> int:
-    """Since the message reached this process."""
-    return max(0, time.time_ns() - int(info["received_timestamp"]))
+    """Since it was sent, from this host. Cyclone DDS stamps a message's receipt only when it is taken."""
+    return max(0, time.time_ns() - int(info["source_timestamp"]))
 
 
 def waiting(subscription: Subscription) -> Iterator[tuple[Any, int]]:

@@ -6,8 +6,6 @@ The detectors are launched as usual, so that a hot swap captures nothing.
 
 import logging
 import threading
-from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -21,7 +19,7 @@ from o2exp_ros.settings import DetectSettings
 
 _log = logging.getLogger(__name__)
 
-_SHAPES_KEPT = 6
+_CAPTURED_SHAPES = 6  # the first that come; stills of many sizes would spend their time in captures
 _WARM_UP_PASSES = 3  # cuDNN chooses its kernels and allocates, which a capture does not allow
 
 
@@ -58,19 +56,21 @@ class CudaBackend(PlainBackend):
     def __init__(self, model: ModelFile, settings: DetectSettings) -> None:
         super().__init__(model, settings)
         self.description = f"{torch.cuda.get_device_name()}, in half precision"
-        self._trunks = lru_cache(_SHAPES_KEPT)(self._captured)
+        self._trunks: dict[tuple[int, ...], _CapturedTrunk | None] = {}
         self._in_use = threading.Lock()
 
-    def _captured(self, shape: tuple[int, ...]) -> Callable[[np.ndarray], Maps]:
+    def _captured(self, shape: tuple[int, ...]) -> _CapturedTrunk | None:
         try:
             return _CapturedTrunk(self.network, shape)
         except RuntimeError as error:  # some backbones wait for the host midway
             _log.warning("running the trunk without a CUDA graph: %s", str(error).partition("\n")[0])
-            return self.one_off_maps
+            return None
 
     def maps(self, bgr: np.ndarray) -> Maps:
         with self._in_use:
-            return self._trunks(bgr.shape)(bgr)
+            if bgr.shape not in self._trunks and len(self._trunks) < _CAPTURED_SHAPES:
+                self._trunks[bgr.shape] = self._captured(bgr.shape)
+            return (self._trunks.get(bgr.shape) or self.one_off_maps)(bgr)
 
     def one_off_maps(self, bgr: np.ndarray) -> Maps:
         return half_maps(self.network.trunk, torch.tensor(bgr, device=self.network.device))
