@@ -85,11 +85,13 @@ def enlarge(folder: Path, classes: int, samples: int, tracks: int) -> None:
 
 
 def storing_share(folder: Path, keyframes: list[Keyframe]) -> float:
-    """Of a core, for storing two keyframes a second."""
+    """Of a core, for what `sample_buffer` does in two seconds: four keyframes, and counting the tracks."""
     with MissionWriter(shutil.copytree(folder, Path(f"{folder} copy")), None, SETTINGS.sample) as mission:
         start = time.process_time()
-        for keyframe in keyframes:
+        for number, keyframe in enumerate(keyframes):
             mission.add_keyframe(replace(keyframe, jpeg=keyframe.jpeg + b"new"))
+            if number % 4 == 0:
+                mission.class_counts(mission.classes())
         return (time.process_time() - start) / (len(keyframes) / 2)
 
 

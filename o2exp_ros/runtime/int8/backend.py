@@ -22,12 +22,11 @@ _BOXES_AT_ONCE = 24
 _LEVELS = np.arange(256, dtype=np.float32)[:, None, None]
 
 
-def _compile(graph: ov.Model, *, coarse: bool = False, **more: object) -> ov.CompiledModel:
-    """If `coarse`, the floating-point layers run in bf16 where a CPU has it. Boxes would step by 4 pixels."""
+def _compile(graph: ov.Model, **more: object) -> ov.CompiledModel:
     options = {
         "INFERENCE_NUM_THREADS": thread_count(),
+        "INFERENCE_PRECISION_HINT": "f32",  # bf16, where a CPU has it, steps by four pixels
         "ENABLE_CPU_PINNING": False,  # the detector and the trainer would take the same core
-        **({} if coarse else {"INFERENCE_PRECISION_HINT": "f32"}),
     }
     return ov.Core().compile_model(graph, "CPU", options | more)
 
@@ -35,8 +34,8 @@ def _compile(graph: ov.Model, *, coarse: bool = False, **more: object) -> ov.Com
 class Compiled:
     """A graph of fixed shapes, which has run once and is ready to run fast."""
 
-    def __init__(self, graph: ov.Model, *, coarse: bool = False) -> None:
-        self._request, self._in_use = _compile(graph, coarse=coarse).create_infer_request(), threading.Lock()
+    def __init__(self, graph: ov.Model) -> None:
+        self._request, self._in_use = _compile(graph).create_infer_request(), threading.Lock()
         self._shapes = [tuple(output.shape) for output in graph.outputs]
         self(*(np.zeros(tuple(port.shape), port.element_type.to_dtype()) for port in graph.inputs))
 
@@ -51,8 +50,8 @@ class Compiled:
         return outputs
 
 
-def _by_shape(build: Callable[[Any], ov.Model], *, coarse: bool = False) -> Callable[[Hashable], Compiled]:
-    return lru_cache(_SHAPES_KEPT)(lambda shape: Compiled(build(shape), coarse=coarse))
+def _by_shape(build: Callable[[Any], ov.Model]) -> Callable[[Hashable], Compiled]:
+    return lru_cache(_SHAPES_KEPT)(lambda shape: Compiled(build(shape)))
 
 
 def standardised_pixels(bgr: np.ndarray) -> np.ndarray:
@@ -84,8 +83,8 @@ class Int8Backend:
         self._settings = settings
         threadpool_limits(1, "blas")  # NumPy's idle threads spin on the cores that OpenVINO needs
         trunk = graphs.stored_trunk(model)
-        self._trunk = _by_shape(partial(graphs.trunk_graph, trunk), coarse=True)
-        self._any_size = cache(partial(_compile, trunk, coarse=True, CPU_RUNTIME_CACHE_CAPACITY=0))
+        self._trunk = _by_shape(partial(graphs.trunk_graph, trunk))
+        self._any_size = cache(partial(_compile, trunk, CPU_RUNTIME_CACHE_CAPACITY=0))
         self._opensld = _by_shape(partial(graphs.opensld_graph, model, settings))
         self._embedder = _by_shape(partial(graphs.embedding_graph, _BOXES_AT_ONCE))
         self._latest: graphs.Shapes = ()

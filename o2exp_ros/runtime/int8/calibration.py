@@ -91,7 +91,7 @@ def _error(trunk: Trunk, quantised: ov.Model, bgr: np.ndarray) -> float:
     """The worst of the maps' errors, each relative to its spread."""
     pixels = standardised_pixels(bgr)
     exact = (level.numpy().transpose(0, 2, 3, 1) for level in trunk(to_input(bgr, _CPU)))
-    pairs = zip(Compiled(trunk_graph(quantised, pixels.shape), coarse=True)(pixels), exact, strict=True)
+    pairs = zip(Compiled(trunk_graph(quantised, pixels.shape))(pixels), exact, strict=True)
     return float(
         np.max([np.sqrt(np.square(a - b).mean() / (b.var((1, 2)).mean() + 1e-12)) for a, b in pairs])
     )
