@@ -26,7 +26,7 @@ endfunction()
 
 ament_get_python_install_dir(python_dir)
 install_matching("${python_dir}" o2exp_ros/*.py o2exp_ros/weights/*
-  o2exp_ros/console/static/* o2exp_ros/report/*.html)
+  o2exp_ros/console/static/* o2exp_ros/survey/*.html)
 install_matching(share/${PROJECT_NAME} launch/* config/*)
 
 # Installs an executable, for `ros2 run` and launch files, that calls `main` of `module`.
@@ -37,7 +37,7 @@ endfunction()
 
 foreach(node camera_ingest telemetry detector sample_buffer detclust incremental_trainer visualizer recorder
     console)
-  install_executable(${node} o2exp_ros.nodes.${node})
+  install_executable(${node} o2exp_ros.ros.nodes.${node})
 endforeach()
 install_executable(o2exp o2exp_ros.cli.main)
 install(PROGRAMS "${PROJECT_BINARY_DIR}/executables/o2exp" DESTINATION bin)

@@ -20,7 +20,7 @@ def check_files(prefix: Path) -> None:
         "o2exp_ros/**/*.py": package.parent,
         "o2exp_ros/weights/*": package.parent,
         "o2exp_ros/console/static/*": package.parent,
-        "o2exp_ros/report/*.html": package.parent,
+        "o2exp_ros/survey/*.html": package.parent,
         "config/*": prefix / "share/o2exp_ros",
         "launch/*.py": prefix / "share/o2exp_ros",
     }

@@ -12,15 +12,15 @@ import numpy as np
 from sites import KNOWN, SITES, row
 from sklearn.cluster import DBSCAN, HDBSCAN, KMeans
 
-from o2exp_ros.classes import BACKGROUND
+from o2exp_ros.config.settings import Settings
+from o2exp_ros.discovery.appearance import dive_space
+from o2exp_ros.discovery.detclust import detclust
 from o2exp_ros.evaluation.measure import cluster_true_boxes, measure
 from o2exp_ros.evaluation.metrics import cluster_scores
-from o2exp_ros.exploration.appearance import dive_space
-from o2exp_ros.exploration.detclust import detclust
-from o2exp_ros.modelfile import read_whole_model
-from o2exp_ros.runtime.engine import Engine
-from o2exp_ros.settings import Settings
+from o2exp_ros.inference.detector import Detector
+from o2exp_ros.model.model_file import read_whole_model
 from o2exp_ros.sources.datasets import read_dataset
+from o2exp_ros.structures.classes import BACKGROUND
 
 
 def main() -> None:
@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", type=Path)
     args, settings, cells = parser.parse_args(), Settings(), defaultdict(list)
-    engine = Engine(read_whole_model(args.model), settings.detect)
+    engine = Detector(read_whole_model(args.model), settings.detect)
     printed = replace(settings.cluster, neighbours=20, least_density=0.7, stop_ratio=0)
     for site, species in SITES.items():
         images = read_dataset(args.data / site / "dive.json", args.data / site / "dive").images

@@ -24,14 +24,14 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from o2exp_ros import msg
-from o2exp_ros.classes import UNKNOWN
-from o2exp_ros.config import read_settings
-from o2exp_ros.mission.folder import DATABASE
-from o2exp_ros.nodes.base import NEWEST, QUEUED
-from o2exp_ros.nodes.graph import Dive
-from o2exp_ros.nodes.supervisor import Supervisor
+from o2exp_ros.config.reading import read_settings
+from o2exp_ros.mission.reader import DATABASE
+from o2exp_ros.ros.graph_node import NEWEST, QUEUED
+from o2exp_ros.ros.launch_config import LaunchConfig
+from o2exp_ros.ros.supervisor import Supervisor
 from o2exp_ros.sim.vehicle import free_ports
 from o2exp_ros.sources.recording import open_recording
+from o2exp_ros.structures.classes import UNKNOWN
 
 _FRAMES_PER_PICTURE = 6
 _SETTLING_S = 5.0  # the decoder waits for a key frame
@@ -61,7 +61,7 @@ def panned(recordings: list[Path]) -> Iterator[np.ndarray]:
             yield frame.bgr[step:-left, 2 * step : -2 * left]
 
 
-def listen(log: Log, dive: Dive, watched: bool) -> rclpy.node.Node:
+def listen(log: Log, dive: LaunchConfig, watched: bool) -> rclpy.node.Node:
     def on_detections(cdr: bytes) -> None:  # only the stamp is read, to spare the cores
         seconds, nanoseconds = struct.unpack_from("<iI", cdr, 4)
         log.answered.append((seconds + nanoseconds / 1e9, time.time()))
@@ -85,7 +85,7 @@ def listen(log: Log, dive: Dive, watched: bool) -> rclpy.node.Node:
     return node
 
 
-def fly(units: list[bytes], ports: list[int], dive: Dive, seconds: float, watched: bool) -> Log:
+def fly(units: list[bytes], ports: list[int], dive: LaunchConfig, seconds: float, watched: bool) -> Log:
     log = Log()
     node, executor = listen(log, dive, watched), SingleThreadedExecutor()
     executor.add_node(node)
@@ -182,7 +182,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         ports, mission = free_ports(2), args.mission or Path(work)
         source, mavlink = (f"udp://127.0.0.1:{port}" for port in ports)
-        dive = Dive(source=source, mavlink=mavlink, mission=mission, settings=read_settings(args.config))
+        dive = LaunchConfig(
+            source=source, mavlink=mavlink, mission=mission, settings=read_settings(args.config)
+        )
         print(*report(fly(units, ports, dive, 60 * args.minutes, args.watched)), sep="\n", flush=True)
     rclpy.shutdown()
 

@@ -11,21 +11,21 @@ import numpy as np
 import torch
 from sites import KNOWN, SITES, dive_frames, row
 
-from o2exp_ros.config import overridden
-from o2exp_ros.detections import Detections
+from o2exp_ros.config.process import prepare_process
+from o2exp_ros.config.reading import overridden
+from o2exp_ros.config.settings import DetectSettings, Settings
 from o2exp_ros.evaluation.metrics import open_set_scores
+from o2exp_ros.inference.decoding import final_boxes, unexplained, unknown_boxes
+from o2exp_ros.inference.detector import Detector
+from o2exp_ros.inference.plain import unknown_candidates
 from o2exp_ros.model.frpn import propose
+from o2exp_ros.model.model_file import read_whole_model
 from o2exp_ros.model.opensld import OpenSLD
 from o2exp_ros.model.pls import fused_confidence
 from o2exp_ros.model.regions import refine
 from o2exp_ros.model.trunk import Maps
-from o2exp_ros.modelfile import read_whole_model
-from o2exp_ros.process import prepare_process
-from o2exp_ros.runtime.decoding import final_boxes, unexplained, unknown_boxes
-from o2exp_ros.runtime.engine import Engine
-from o2exp_ros.runtime.plain import unknown_candidates
-from o2exp_ros.settings import DetectSettings, Settings
 from o2exp_ros.sources.datasets import read_dataset
+from o2exp_ros.structures.detections import Detections
 from o2exp_ros.training.base import rate_factor
 from o2exp_ros.training.crops import Crops
 
@@ -56,7 +56,7 @@ def detect_alone(
     return Detections.joined([named, unexplained(unknown, named[named.scores >= detect.class_score])])
 
 
-def trained(engine: Engine, crops: Crops, variants: dict[str, Settings], steps: int) -> dict[str, OpenSLD]:
+def trained(engine: Detector, crops: Crops, variants: dict[str, Settings], steps: int) -> dict[str, OpenSLD]:
     heads, optimisers = {}, {}
     for name, settings in variants.items():
         torch.manual_seed(settings.train.seed)
@@ -89,7 +89,7 @@ def main() -> None:
     args = parser.parse_intermixed_args()
     prepare_process()
     settings = overridden(Settings(), {"train.steps": args.steps, "train.seed": args.seed})
-    engine = Engine(read_whole_model(args.model), replace(settings.detect, engine="torch"))
+    engine = Detector(read_whole_model(args.model), replace(settings.detect, engine="torch"))
     variants = {name: overridden(settings, VARIANTS[name]) for name in args.variants}
     heads = trained(engine, Crops(read_dataset(args.outlined), KNOWN, settings), variants, args.steps)
 

@@ -19,18 +19,19 @@ from pathlib import Path
 
 import numpy as np
 
-from o2exp_ros.classes import UNKNOWN, with_discovered
-from o2exp_ros.config import overridden
-from o2exp_ros.exploration.observer import Observer
-from o2exp_ros.mission.folder import DATABASE, Mission
+from o2exp_ros.config.process import prepare_process
+from o2exp_ros.config.reading import overridden
+from o2exp_ros.config.settings import Settings
+from o2exp_ros.geometry.feature_space import unit
+from o2exp_ros.inference.detector import Detector
+from o2exp_ros.mission.reader import DATABASE, Mission
+from o2exp_ros.mission.updates import Result
 from o2exp_ros.mission.writer import MissionWriter
-from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.process import prepare_process
-from o2exp_ros.runtime.engine import Engine
-from o2exp_ros.samples import Keyframe, Result
-from o2exp_ros.settings import Settings
+from o2exp_ros.model.model_file import ModelFile
+from o2exp_ros.perception.pipeline import FramePipeline
 from o2exp_ros.sources.recording import open_recording, spread_frames
-from o2exp_ros.space import unit
+from o2exp_ros.structures.classes import UNKNOWN, with_discovered
+from o2exp_ros.structures.samples import Keyframe
 
 # Made-up classes are like the base classes, so they would fail the check for forgetting.
 SETTINGS = overridden(Settings(), {"learn.most_forgetting": 1})
@@ -45,7 +46,9 @@ CASES = {
 def record(recordings: list[Path], folder: Path) -> list[Keyframe]:
     keyframes = []
     with MissionWriter(folder, None, SETTINGS.sample) as mission:
-        observer = Observer(Engine(mission.newest_model(), SETTINGS.detect), SETTINGS.sample, first_track=1)
+        observer = FramePipeline(
+            Detector(mission.newest_model(), SETTINGS.detect), SETTINGS.sample, first_track=1
+        )
         for frame in (frame for path in recordings for frame in open_recording(path)):
             found = observer.observe(glance := observer.glance(frame))
             if (keyframe := observer.sample(glance, found)) is not None:
@@ -96,8 +99,8 @@ def storing_share(folder: Path, keyframes: list[Keyframe]) -> float:
 
 
 def update(folder: Path) -> str:
-    from o2exp_ros.exploration.discovery import label_samples
-    from o2exp_ros.exploration.update import run_update
+    from o2exp_ros.discovery.new_classes import label_samples
+    from o2exp_ros.learning.update import run_update
 
     with MissionWriter(folder, None, SETTINGS.sample) as mission:
         waiting, start = (mission.snapshot().samples.labels == UNKNOWN).sum(), time.perf_counter()
@@ -122,7 +125,7 @@ def main() -> None:
                 enlarge(folder, classes, samples, tracks)
             print(f"{name}: storing takes {storing_share(folder, keyframes[:40]):.1%} of a core", flush=True)
             with Mission(folder) as mission:
-                entrants[name] = Entrant(Ours(Engine(mission.newest_model(), SETTINGS.detect)), 10)
+                entrants[name] = Entrant(Ours(Detector(mission.newest_model(), SETTINGS.detect)), 10)
         frames = spread_frames(open_recording(recordings[0]), 40, lambda bgr: bgr)
         for name, (seconds, _) in interleaved(entrants, frames, 10).items():
             print(f"{name}: a frame takes {1e3 * np.median(seconds):.1f} ms", flush=True)

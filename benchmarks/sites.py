@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from o2exp_ros.classes import IGNORED
-from o2exp_ros.runtime.engine import Engine
-from o2exp_ros.scoring import Truth
+from o2exp_ros.inference.detector import Detector
+from o2exp_ros.learning.scoring import Truth
 from o2exp_ros.sources.datasets import read_dataset
 from o2exp_ros.sources.images import read_image
+from o2exp_ros.structures.classes import IGNORED
 
 KNOWN = ("echinus", "starfish", "fish")
 SITES = {
@@ -16,15 +16,15 @@ SITES = {
     "aquarium": ("jellyfish", "stingray"),
     "seabed": ("holothurian", "scallop"),
 }
-_MOST_FRAMES = 110
+_MAX_FRAMES = 110
 
 
-def dive_frames(site: Path, engine: Engine) -> tuple[list[np.ndarray], list[Truth]]:
+def dive_frames(site: Path, engine: Detector) -> tuple[list[np.ndarray], list[Truth]]:
     """Evenly spaced frames at the detector's size. The novel species' labels follow the known ones."""
     images = sorted(read_dataset(site / "dive.json", site / "dive").images, key=lambda image: image.path)
     labels = {name: n for n, name in enumerate(KNOWN + SITES[site.name])}
     pictures, truths = [], []
-    for image in images[:: -(-len(images) // _MOST_FRAMES)]:
+    for image in images[:: -(-len(images) // _MAX_FRAMES)]:
         original = read_image(image.path)
         pictures.append(engine.fitted(original))
         xyxy = image.xyxy * max(pictures[-1].shape) / max(original.shape)

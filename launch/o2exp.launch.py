@@ -9,11 +9,11 @@ from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from o2exp_ros.config import read_settings
-from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
+from o2exp_ros.config.errors import BAD_INPUT_STATUS, InputError
+from o2exp_ros.config.reading import read_settings
 from o2exp_ros.mission.creation import dated_folder
-from o2exp_ros.nodes.graph import Dive, prepare_dive
-from o2exp_ros.nodes.names import (
+from o2exp_ros.ros.launch_config import LaunchConfig, prepare_launch
+from o2exp_ros.ros.names import (
     DEFAULT_MAVLINK,
     DEFAULT_NAMESPACE,
     DEFAULT_SOURCE,
@@ -22,7 +22,7 @@ from o2exp_ros.nodes.names import (
     RESTART_DELAY_S,
     frame_name,
 )
-from o2exp_ros.sources.footage import Footage
+from o2exp_ros.sources.playback import PlaybackOptions
 
 ARGUMENTS = {
     "source": (
@@ -53,7 +53,7 @@ SWITCHES = {
 SHOWN = ("image_annotated", "gallery", "markers", "track")
 
 
-def read_dive(given: dict[str, str]) -> Dive:
+def read_config(given: dict[str, str]) -> LaunchConfig:
     def path(name: str) -> Path | None:
         return Path(given[name]).expanduser().absolute() if given[name] else None
 
@@ -63,14 +63,14 @@ def read_dive(given: dict[str, str]) -> Dive:
         except ValueError as error:
             raise InputError(f"{name} must be a number, not {given[name]}") from error
 
-    return Dive(
+    return LaunchConfig(
         source=str(path("source")) if given["source"].startswith("~") else given["source"],
         mission=path("mission") or dated_folder(),
         model=path("model"),
         settings=read_settings(path("config")),
         params_file=path("params_file"),
         period=number("period") if given["period"] else None,
-        footage=Footage(
+        footage=PlaybackOptions(
             fps=number("fps"),
             topic=given["topic"],
             tlog=str(path("tlog") or ""),
@@ -82,7 +82,7 @@ def read_dive(given: dict[str, str]) -> Dive:
 
 
 def graph(context: LaunchContext) -> list[Action]:
-    dive, restarted = read_dive(context.launch_configurations), set()
+    dive, restarted = read_config(context.launch_configurations), set()
 
     def stop_on_bad_input(event: ProcessExited, _: LaunchContext) -> list[Action]:
         """At a node's first start only: once the dive is under way, its trouble must not end the others."""
@@ -104,7 +104,7 @@ def graph(context: LaunchContext) -> list[Action]:
             respawn=True,
             respawn_delay=RESTART_DELAY_S,
         )
-        for name, values in prepare_dive(dive).items()
+        for name, values in prepare_launch(dive).items()
     ]
     if context.launch_configurations["rviz"].lower() == "true":
         view = get_package_share_path("o2exp_ros") / "config" / "o2exp.rviz"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from o2exp_ros.process import prepare_process
+from o2exp_ros.config.process import prepare_process
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(40 + os.getpid() % 50)
@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 
 # `./run test` has two workers. One begins with the tests that run in real time, and the rest give way.
-REAL_TIME = ("test_boat", "test_console_live", "test_graph", "test_sim_rtp", "test_sources_stream")
+REAL_TIME = ("test_boat", "test_console_live", "test_graph", "test_rtp", "test_stream")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -60,7 +60,8 @@ def o2exp(monkeypatch, capsys):
 @pytest.fixture
 def watcher():
     import rclpy
-    from graphs import Watcher
+
+    from support.graphs import Watcher
 
     rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
     watcher = Watcher()
@@ -72,8 +73,8 @@ def watcher():
 @pytest.fixture(scope="session")
 def survey(tmp_path_factory):
     """A simulated dive that has been explored once, and its views."""
-    from graphs import O2EXP
-    from scenes import QUICK, views, write_folder, write_tlog
+    from support.graphs import O2EXP
+    from support.scenes import QUICK, views, write_folder, write_tlog
 
     folder, shown = (
         tmp_path_factory.mktemp("survey"),

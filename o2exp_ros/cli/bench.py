@@ -9,14 +9,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from o2exp_ros.cli.options import Config, MissionModel, Model, Topic, chosen_models
-from o2exp_ros.config import read_settings
-from o2exp_ros.errors import InputError
-from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.process import thread_count
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.process import thread_count
+from o2exp_ros.config.reading import read_settings
+from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.sources.recording import open_recording, spread_frames
 
 _FRAMES = 40
-_MOST_ROUNDS = 1000
+_MAX_ROUNDS = 1000
 
 
 def bench(
@@ -32,8 +32,8 @@ def bench(
 ) -> None:
     """Time the detectors on this computer, in turn with the paper's architecture and YOLO11n."""
     settings = read_settings(config)
-    if not 1 <= rounds <= _MOST_ROUNDS:
-        raise InputError(f"--rounds must be from 1 to {_MOST_ROUNDS}, not {rounds}")
+    if not 1 <= rounds <= _MAX_ROUNDS:
+        raise InputError(f"--rounds must be from 1 to {_MAX_ROUNDS}, not {rounds}")
     weights = ModelFile.updated(*chosen_models(mission, model))
     if source is None:
         from o2exp_ros.sim.seabed import Seabed
@@ -49,9 +49,9 @@ def bench(
     os.environ.pop("OMP_WAIT_POLICY")  # ours is for shared cores, and would slow the PyTorch peers
     os.environ["OMP_NUM_THREADS"] = str(thread_count())  # the same for all; Ultralytics would make it 1
     from o2exp_ros.evaluation.speed.comparison import compare, hardware, report
-    from o2exp_ros.runtime.engine import Engine
+    from o2exp_ros.inference.detector import Detector
 
-    engine = Engine(weights, settings.detect)
+    engine = Detector(weights, settings.detect)
     size = "{1}x{0}".format(*engine.fitted(frames[0]).shape)
     origin = source or "the simulator"
     print(f"Frames: {len(frames)} of {shape[1]}x{shape[0]} from {origin}, scaled to {size}")

@@ -7,12 +7,12 @@ from typing import Annotated
 from typer import Option
 
 from o2exp_ros.cli.options import Config, Source, Topic, check_new_output
-from o2exp_ros.config import read_settings
-from o2exp_ros.errors import InputError
-from o2exp_ros.files import write_atomically
-from o2exp_ros.frame import fit
-from o2exp_ros.modelfile import read_whole_model
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.reading import read_settings
+from o2exp_ros.model.model_file import read_whole_model
+from o2exp_ros.sources.files import write_atomically
 from o2exp_ros.sources.recording import open_recording, spread_frames
+from o2exp_ros.structures.frame import fit
 
 PICTURES = 64
 
@@ -30,7 +30,7 @@ def calibrate(
     check_new_output(out)
     pictures = spread_frames(recording, PICTURES, partial(fit, long_side=weights.settings.input_size))
 
-    from o2exp_ros.runtime.int8.calibration import CalibrationError, calibrated
+    from o2exp_ros.inference.int8.calibration import CalibrationError, calibrated
 
     try:
         write_atomically(out, calibrated(weights, pictures).to_bytes())

@@ -5,10 +5,10 @@ from typing import Annotated
 from typer import Exit, Option
 
 from o2exp_ros.cli.options import Config, Model, NewMission
-from o2exp_ros.config import read_settings
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.reading import read_settings
 from o2exp_ros.mission.creation import dated_folder
-from o2exp_ros.nodes.names import DEFAULT_MAVLINK, DEFAULT_SOURCE, is_recording
+from o2exp_ros.ros.names import DEFAULT_MAVLINK, DEFAULT_SOURCE, is_recording
 
 
 def check(

@@ -13,24 +13,24 @@ from pathlib import Path
 
 import numpy as np
 
-from o2exp_ros.camera import Camera
-from o2exp_ros.classes import listed
-from o2exp_ros.errors import InputError
-from o2exp_ros.exploration.fixtures import read_mask
-from o2exp_ros.exploration.observer import Observer
-from o2exp_ros.frame import Frame
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.process import share_cores
+from o2exp_ros.config.settings import Settings
+from o2exp_ros.geometry.camera import Camera
+from o2exp_ros.inference.detector import Detector
 from o2exp_ros.mission.creation import check_writable, starting_model
-from o2exp_ros.nodes.names import MAVLINK_ADVICE, NO_MAVLINK, TOPIC_PREFIX, video_advice
-from o2exp_ros.process import share_cores
-from o2exp_ros.runtime.engine import Engine
-from o2exp_ros.settings import Settings
+from o2exp_ros.perception.pipeline import FramePipeline
+from o2exp_ros.perception.static_filter import read_mask
+from o2exp_ros.ros.names import MAVLINK_ADVICE, NO_MAVLINK, TOPIC_PREFIX, video_advice
 from o2exp_ros.sim.seabed import Seabed
 from o2exp_ros.sources.mavlink import Decoder, packets
 from o2exp_ros.sources.stream import Link, public_url, stream_frames
 from o2exp_ros.sources.udp import listen
+from o2exp_ros.structures.classes import listed
+from o2exp_ros.structures.frame import Frame
 
-_LEAST_FPS = 5.0  # below this, tracks break and counts rise
-_MOST_LOST = 0.01
+_MIN_FPS = 5.0  # below this, tracks break and counts rise
+_MAX_LOST = 0.01
 _DIVE_HOURS = 2.0
 _USUAL_BYTES_PER_S = 1.25e6  # a BlueROV2's 10 Mbit/s
 _TIMED_FRAMES = 30
@@ -70,7 +70,7 @@ class _Video:
     def listen(self, seconds: float) -> Finding:
         name = self._source
         if self._source.startswith(TOPIC_PREFIX):
-            from o2exp_ros.nodes.camera_topic import watch_topic
+            from o2exp_ros.ros.camera_topic import watch_topic
 
             watch_topic(self._source.removeprefix(TOPIC_PREFIX), self._take, seconds)
         else:
@@ -88,7 +88,7 @@ class _Video:
             return Finding(f"no video from {name} in {seconds:g} s", video_advice(self._source))
         width, height = self._link.size_wh if self._link.pictures else self.bgr.shape[1::-1]
         seen, counted = f"{width}x{height} at {self.fps:.0f} frames/s from {name}", self._link.depacketizer
-        if counted.lost > _MOST_LOST * counted.received:
+        if counted.lost > _MAX_LOST * counted.received:
             lost = counted.lost / (counted.lost + counted.received)
             return Finding(
                 f"{seen}, with {lost:.0%} of packets lost", "check the tether, or lower the bit rate"
@@ -139,11 +139,11 @@ def _disk(folder: Path, bytes_per_s: float, settings: Settings) -> Finding:
     return Finding(seen)
 
 
-def _frame_rate(engine: Engine, video: _Video, settings: Settings) -> Finding:
+def _frame_rate(engine: Detector, video: _Video, settings: Settings) -> Finding:
     bgr = engine.fitted(Seabed().view(0).bgr if video.bgr is None else video.bgr)
-    observer = Observer(engine, settings.sample, first_track=1)
+    observer = FramePipeline(engine, settings.sample, first_track=1)
     times: list[float] = []
-    while len(times) < 3 or (len(times) < _TIMED_FRAMES and sum(times[1:]) < _TIMED_FRAMES / _LEAST_FPS):
+    while len(times) < 3 or (len(times) < _TIMED_FRAMES and sum(times[1:]) < _TIMED_FRAMES / _MIN_FPS):
         start = time.perf_counter()
         observer.observe(observer.glance(Frame(bgr, 0, "")))
         times.append(time.perf_counter() - start)
@@ -151,9 +151,9 @@ def _frame_rate(engine: Engine, video: _Video, settings: Settings) -> Finding:
     seen = f"the detector manages {fps:.0f} frames/s" + f", and the camera sends {video.fps:.0f}" * bool(
         video.fps
     )
-    if fps < _LEAST_FPS:
+    if fps < _MIN_FPS:
         return Finding(seen, "plug the computer in, close other programs, and use a calibrated model")
-    if video.bgr is not None and video.fps < _LEAST_FPS - 0.5:
+    if video.bgr is not None and video.fps < _MIN_FPS - 0.5:
         return Finding(seen, "raise the camera's frame rate")
     return Finding(seen)
 
@@ -171,14 +171,14 @@ def findings(
     read_mask(settings.sample.mask)
     Camera(settings.camera)
     share_cores()  # as the detector will
-    logging.getLogger("o2exp_ros.runtime").setLevel(logging.WARNING)  # the finding names the engine
+    logging.getLogger("o2exp_ros.inference").setLevel(logging.WARNING)  # the finding names the engine
     video, engine = _Video(source), None
     with ThreadPoolExecutor(1) as pool:
         telemetry = pool.submit(_tried, _BUSY, lambda: _telemetry(mavlink, seconds))
         yield "video", _tried(_BUSY, lambda: video.listen(seconds))
         yield "telemetry", telemetry.result()
     try:
-        engine = Engine(starting_model(folder, model), settings.detect)
+        engine = Detector(starting_model(folder, model), settings.detect)
         yield (
             "model",
             Finding(

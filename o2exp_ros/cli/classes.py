@@ -7,15 +7,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from o2exp_ros.classes import label_of, listed
 from o2exp_ros.cli.options import Config, Folder
-from o2exp_ros.config import read_settings
-from o2exp_ros.errors import InputError
-from o2exp_ros.mission.folder import Mission
-from o2exp_ros.report.counts import max_n
-from o2exp_ros.report.pictures import best_pictures
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.reading import read_settings
+from o2exp_ros.mission.reader import Mission
+from o2exp_ros.structures.classes import label_of, listed
+from o2exp_ros.survey.counts import max_n
+from o2exp_ros.survey.pictures import best_pictures
 
-_MOST_SAMPLES = 1000
+_MAX_SAMPLES = 1000
 
 
 def _columns(text: str) -> int:
@@ -78,6 +78,6 @@ def samples(name: Annotated[str, Argument(help="A class")], mission: Folder, con
                 f"there is no class {name!r}; there are {', '.join(c.name for c in listed(known))}"
             )
         print(f"{'sample':>7}  score  box, and its frame")
-        for picture in best_pictures(opened, known, label, _MOST_SAMPLES):
+        for picture in best_pictures(opened, known, label, _MAX_SAMPLES):
             box = ",".join(f"{value:.0f}" for value in picture.xyxy)
             print(f"{picture.key:>7}  {picture.score:5.2f}  {box}  {picture.path or 'in the database'}")

@@ -8,12 +8,12 @@ from typer import Argument, Option
 from o2exp_ros.cli.classes import print_classes
 from o2exp_ros.cli.options import Config, Console, Fps, Model, NewMission, Topic
 from o2exp_ros.cli.results import report
-from o2exp_ros.config import overridden, read_settings
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.reading import overridden, read_settings
+from o2exp_ros.config.settings import Settings
 from o2exp_ros.mission.creation import dated_folder
-from o2exp_ros.mission.folder import DATABASE
-from o2exp_ros.nodes.names import DEFAULT_NAMESPACE
-from o2exp_ros.settings import Settings
+from o2exp_ros.mission.reader import DATABASE
+from o2exp_ros.ros.names import DEFAULT_NAMESPACE
 from o2exp_ros.sources.recording import open_recording
 
 # Fewer steps need a higher rate. With fewer frames, a class's prototype is too narrow for its other animals.

@@ -8,26 +8,26 @@ from pathlib import Path
 
 import numpy as np
 
-from o2exp_ros.errors import InputError
-from o2exp_ros.mission.folder import Mission
-from o2exp_ros.nodes.audience import Audience
-from o2exp_ros.nodes.graph import Dive
-from o2exp_ros.nodes.names import NO_MAVLINK
-from o2exp_ros.nodes.supervisor import Supervisor
-from o2exp_ros.report.counts import animals
-from o2exp_ros.report.film import Film
-from o2exp_ros.settings import Settings
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.settings import Settings
+from o2exp_ros.mission.reader import Mission
+from o2exp_ros.ros.demo_monitor import DemoMonitor
+from o2exp_ros.ros.launch_config import LaunchConfig
+from o2exp_ros.ros.names import NO_MAVLINK
+from o2exp_ros.ros.supervisor import Supervisor
 from o2exp_ros.sim.autopilot import Autopilot
 from o2exp_ros.sim.scenarios import SCENARIOS
 from o2exp_ros.sim.story import Story
 from o2exp_ros.sim.vehicle import at_camera_rate, free_ports, stream
 from o2exp_ros.sources.recording import Recording
+from o2exp_ros.survey.counts import animals
+from o2exp_ros.survey.film import Film
 
 _WAIT_S = 300.0
 
 
 class _Reporter:
-    def __init__(self, graph: Supervisor, audience: Audience) -> None:
+    def __init__(self, graph: Supervisor, audience: DemoMonitor) -> None:
         self._graph, self._audience, self._start = graph, audience, time.monotonic()
         self.updating = False
         self.finished = self.discovered = 0
@@ -55,7 +55,7 @@ class _Reporter:
 
 
 def _play_story(
-    port: int, send: Callable[[bytes], int], audience: Audience, reporter: _Reporter, film: Film
+    port: int, send: Callable[[bytes], int], audience: DemoMonitor, reporter: _Reporter, film: Film
 ) -> Story:
     story, autopilot, caption = Story(), Autopilot(), ""
     for _ in stream(story.pictures(), port):
@@ -87,7 +87,9 @@ def _print_survey(story: Story, folder: Path) -> None:
         print(f"Position error of {len(errors)} sightings: median {median:.1f} cm, 95% within {most:.1f} cm")
 
 
-def _play_footage(footage: Recording, port: int, audience: Audience, reporter: _Reporter, film: Film) -> None:
+def _play_footage(
+    footage: Recording, port: int, audience: DemoMonitor, reporter: _Reporter, film: Film
+) -> None:
     reporter.say("Streaming the footage")
     for _ in stream(at_camera_rate(footage), port):
         reporter.follow_updates()
@@ -109,7 +111,7 @@ def fly(
 ) -> Path:
     """Returns the annotated video's path."""
     (port, mavlink_port), video, story = free_ports(2), folder / "demo.mp4", None
-    dive = Dive(
+    dive = LaunchConfig(
         source=f"udp://127.0.0.1:{port}",
         mavlink=f"udp://127.0.0.1:{mavlink_port}" if footage is None else NO_MAVLINK,
         mission=folder,
@@ -121,7 +123,7 @@ def fly(
     )
     with ExitStack() as stack:
         graph = stack.enter_context(Supervisor(dive))
-        audience = stack.enter_context(Audience(dive.absolute_namespace))
+        audience = stack.enter_context(DemoMonitor(dive.absolute_namespace))
         reporter = _Reporter(graph, audience)
         reporter.say("Starting the graph; watch it in the console or in RViz")
         reporter.wait(audience.ready, "the graph to start")

@@ -6,14 +6,14 @@ from typing import Annotated
 from tqdm import tqdm
 from typer import Option
 
-from o2exp_ros.classes import label_names
 from o2exp_ros.cli.options import Config, Fps, MissionModel, Model, Source, Topic, check_output, chosen_models
-from o2exp_ros.coco import CocoFile
-from o2exp_ros.config import read_settings
-from o2exp_ros.errors import InputError
-from o2exp_ros.files import write_atomically
-from o2exp_ros.modelfile import ModelFile
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.reading import read_settings
+from o2exp_ros.model.model_file import ModelFile
+from o2exp_ros.sources.files import write_atomically
 from o2exp_ros.sources.recording import open_recording
+from o2exp_ros.structures.classes import label_names
+from o2exp_ros.survey.coco import CocoFile
 
 
 def detect(
@@ -38,9 +38,9 @@ def detect(
     if out.exists() and out.suffix.lower() != ".json":
         raise InputError(f"{out}: exists and is not a .json file; it is left as it is")
 
-    from o2exp_ros.runtime.engine import Engine
+    from o2exp_ros.inference.detector import Detector
 
-    engine = Engine(weights, settings.detect)
+    engine = Detector(weights, settings.detect)
     find = engine.sightings if min_score is None else engine.detect
     coco = CocoFile(label_names(weights.classes))
     for frame in tqdm(recording, "Detecting", recording.frame_count, unit="frame", disable=None):

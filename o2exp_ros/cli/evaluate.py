@@ -7,13 +7,13 @@ from typing import Annotated
 
 from typer import Option
 
-from o2exp_ros.classes import UNKNOWN_NAME, listed, name_key
 from o2exp_ros.cli.options import Config, DatasetPath, Images, MissionModel, Model, chosen_models, split_names
-from o2exp_ros.config import read_settings
-from o2exp_ros.dataset import Dataset
-from o2exp_ros.errors import InputError
-from o2exp_ros.files import write_atomically
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.reading import read_settings
 from o2exp_ros.sources.datasets import read_dataset
+from o2exp_ros.sources.files import write_atomically
+from o2exp_ros.structures.classes import UNKNOWN_NAME, listed, name_key
+from o2exp_ros.structures.dataset import Dataset
 
 
 def _boxed(dataset: Dataset) -> list[str]:

@@ -5,7 +5,6 @@ from dataclasses import asdict
 
 from tqdm import tqdm
 
-from o2exp_ros.camera import Camera
 from o2exp_ros.cli.classes import print_classes
 from o2exp_ros.cli.options import (
     Config,
@@ -19,12 +18,13 @@ from o2exp_ros.cli.options import (
     Topic,
     footage,
 )
-from o2exp_ros.config import overridden, read_settings
-from o2exp_ros.exploration.fixtures import read_mask
+from o2exp_ros.config.reading import overridden, read_settings
+from o2exp_ros.geometry.camera import Camera
+from o2exp_ros.inference.detector import check_engine
 from o2exp_ros.mission.creation import dated_folder, starting_model
 from o2exp_ros.mission.writer import MissionWriter
-from o2exp_ros.runtime.engine import check_engine
-from o2exp_ros.sources.footage import open_footage
+from o2exp_ros.perception.static_filter import read_mask
+from o2exp_ros.sources.playback import open_playback
 
 
 def explore(
@@ -42,11 +42,11 @@ def explore(
     settings = overridden(read_settings(config), {} if period is None else {"learn.period": period})
     read_mask(settings.sample.mask)
     Camera(settings.camera)
-    recording = open_footage(source, options := footage(fps, topic, tlog, start_time))
+    recording = open_playback(source, options := footage(fps, topic, tlog, start_time))
     folder = mission or dated_folder()
     check_engine(starting_model(folder, model), settings.detect)
     with MissionWriter(folder, model, settings.sample) as writer:
-        from o2exp_ros.exploration import offline
+        from o2exp_ros.cli import offline
 
         writer.note_facts(recording=json.dumps([str(source.absolute()), asdict(options)]))
         print(f"Mission: {folder}", flush=True)

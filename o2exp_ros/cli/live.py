@@ -19,9 +19,9 @@ from o2exp_ros.cli.options import (
     Topic,
     footage,
 )
-from o2exp_ros.config import read_settings
+from o2exp_ros.config.reading import read_settings
 from o2exp_ros.mission.creation import dated_folder
-from o2exp_ros.nodes.names import DEFAULT_MAVLINK, DEFAULT_NAMESPACE, DEFAULT_SOURCE, LOG_LEVELS
+from o2exp_ros.ros.names import DEFAULT_MAVLINK, DEFAULT_NAMESPACE, DEFAULT_SOURCE, LOG_LEVELS
 
 
 def live(
@@ -54,10 +54,10 @@ def live(
     log_level: Annotated[str, Option(help=", ".join(LOG_LEVELS))] = "info",
 ) -> None:
     """Run the ROS graph until Ctrl-C, as `ros2 launch o2exp_ros o2exp.launch.py` does."""
-    from o2exp_ros.nodes.graph import Dive
-    from o2exp_ros.nodes.supervisor import Supervisor
+    from o2exp_ros.ros.launch_config import LaunchConfig
+    from o2exp_ros.ros.supervisor import Supervisor
 
-    dive = Dive(
+    dive = LaunchConfig(
         source=source,
         mavlink=mavlink or "",
         mission=mission or dated_folder(),

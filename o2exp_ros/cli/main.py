@@ -23,8 +23,8 @@ from o2exp_ros.cli import (
     teach,
     train,
 )
-from o2exp_ros.errors import BAD_INPUT_STATUS, InputError
-from o2exp_ros.process import prepare_process
+from o2exp_ros.config.errors import BAD_INPUT_STATUS, InputError
+from o2exp_ros.config.process import prepare_process
 
 app = typer.Typer(
     help="Detect known animals in underwater video, discover new ones, and learn them during the dive.",
@@ -50,7 +50,7 @@ for command in (*_DIVING, *_RESULTS, *_MODELS):
 def main() -> None:
     prepare_process()
     logging.basicConfig(format="o2exp: %(message)s")
-    logging.getLogger("o2exp_ros.runtime").setLevel(logging.INFO)
+    logging.getLogger("o2exp_ros.inference").setLevel(logging.INFO)
     logging.getLogger("timm").setLevel(logging.ERROR)
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from o2exp_ros.errors import InputError
-from o2exp_ros.mission.folder import Mission
-from o2exp_ros.modelfile import ModelFile, read_whole_model
-from o2exp_ros.sources.footage import Footage
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.mission.reader import Mission
+from o2exp_ros.model.model_file import ModelFile, read_whole_model
+from o2exp_ros.sources.playback import PlaybackOptions
 
 Source = Annotated[Path, Argument(help="A video, an image, a folder of images or a rosbag2")]
 DatasetPath = Annotated[Path, Argument(help="A COCO, Pascal VOC or YOLO data set")]
@@ -33,8 +33,8 @@ StartTime = Annotated[
 ]
 
 
-def footage(fps: float, topic: str | None, tlog: Path | None, start_time: str | None) -> Footage:
-    return Footage(
+def footage(fps: float, topic: str | None, tlog: Path | None, start_time: str | None) -> PlaybackOptions:
+    return PlaybackOptions(
         fps=fps, topic=topic or "", tlog=str(tlog.absolute()) if tlog else "", start_time=start_time or ""
     )
 

@@ -8,15 +8,15 @@ import numpy as np
 from tqdm import tqdm
 from typer import Option
 
-from o2exp_ros.classes import UNKNOWN_NAME
 from o2exp_ros.cli.options import Config, DatasetPath, Images, check_output
-from o2exp_ros.coco import CocoFile
-from o2exp_ros.config import read_settings
-from o2exp_ros.detections import Detections
-from o2exp_ros.errors import InputError
-from o2exp_ros.files import write_atomically
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.reading import read_settings
 from o2exp_ros.sources.datasets import read_dataset
+from o2exp_ros.sources.files import write_atomically
 from o2exp_ros.sources.images import read_image
+from o2exp_ros.structures.classes import UNKNOWN_NAME
+from o2exp_ros.structures.detections import Detections
+from o2exp_ros.survey.coco import CocoFile
 
 
 def outline(
@@ -39,9 +39,9 @@ def outline(
     for image in tqdm(data.images, "Reading images", disable=None):  # so that a bad one stops the run now
         read_image(image.path)
 
-    from o2exp_ros.training.teacher import Teacher
+    from o2exp_ros.training.sam_labeller import SamLabeller
 
-    sam, names = Teacher(teacher), list(dict.fromkeys([*data.classes, UNKNOWN_NAME]))
+    sam, names = SamLabeller(teacher), list(dict.fromkeys([*data.classes, UNKNOWN_NAME]))
     coco = CocoFile(dict(enumerate(names)))
     for image in tqdm(data.images, "Outlining", unit="image"):
         things = sam.things(bgr := read_image(image.path), image.xyxy)

@@ -1,6 +1,7 @@
 """`o2exp console`, `o2exp report` and `o2exp export`."""
 
 import contextlib
+import functools
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,12 +9,13 @@ from tqdm import tqdm
 from typer import Option
 
 from o2exp_ros.cli.options import Config, Folder, Fps, Topic, check_new_output, check_output
-from o2exp_ros.config import read_settings
+from o2exp_ros.cli.reach import review
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.reading import read_settings
+from o2exp_ros.config.settings import Settings
 from o2exp_ros.console.address import free_address, token_for
-from o2exp_ros.errors import InputError
-from o2exp_ros.files import replacing
-from o2exp_ros.mission.folder import Mission
-from o2exp_ros.settings import Settings
+from o2exp_ros.mission.reader import Mission
+from o2exp_ros.sources.files import replacing
 
 
 def _check_replaceable(out: Path, *suffixes: str) -> None:
@@ -43,14 +45,14 @@ def console(
 
     print(f"Console: {where.url(token_for(where))}", flush=True)
     with contextlib.suppress(KeyboardInterrupt):
-        serve(mission, where)
+        serve(mission, where, functools.partial(review, mission))
 
 
 def report(
     mission: Folder, out: Annotated[Path, Option(help="The HTML file to write")], config: Config = None
 ) -> None:
     """Write the dive report, as one HTML file."""
-    from o2exp_ros.report.page import render
+    from o2exp_ros.survey.page import render
 
     read_settings(config)
     with Mission(mission) as opened:
@@ -61,7 +63,7 @@ def report(
 
 
 def _table(mission: Mission, kind: str, out: Path) -> str:
-    from o2exp_ros.report.tables import write_csv, write_geojson
+    from o2exp_ros.survey.tables import write_csv, write_geojson
 
     _check_replaceable(out, f".{kind}", *[".json"] * (kind == "geojson"))
     with replacing(out) as partial, partial.open("w", encoding="utf-8", newline="") as file:
@@ -69,13 +71,13 @@ def _table(mission: Mission, kind: str, out: Path) -> str:
 
 
 def _dataset(mission: Mission, kind: str, out: Path, settings: Settings) -> str:
-    from o2exp_ros.report.datasets import write_coco, write_yolo
-    from o2exp_ros.runtime.engine import Engine
+    from o2exp_ros.inference.detector import Detector
+    from o2exp_ros.survey.datasets import write_coco, write_yolo
 
     if is_file := kind == "coco" and out.suffix.lower() == ".json":
         check_new_output(out)
     _check_empty(folder := out.with_name(f"{out.stem}_images") if is_file else out)
-    engine = Engine(mission.newest_model(), settings.detect)
+    engine = Detector(mission.newest_model(), settings.detect)
     if kind == "yolo":
         return write_yolo(mission, engine, out)
     return write_coco(
@@ -103,14 +105,14 @@ def export(
         elif kind != "video":
             words = _dataset(opened, kind, out, settings)
         else:
-            from o2exp_ros.exploration.fixtures import read_mask
-            from o2exp_ros.report.video import own_recording, write_video
-            from o2exp_ros.runtime.engine import Engine
+            from o2exp_ros.inference.detector import Detector
+            from o2exp_ros.perception.static_filter import read_mask
             from o2exp_ros.sources.recording import open_recording
+            from o2exp_ros.survey.video import own_recording, write_video
 
             check_new_output(out)
             recording = open_recording(source, fps=fps, topic=topic) if source else own_recording(opened)
-            engine, mask = Engine(opened.newest_model(), settings.detect), read_mask(settings.sample.mask)
+            engine, mask = Detector(opened.newest_model(), settings.detect), read_mask(settings.sample.mask)
             with replacing(out) as partial:
                 frames = tqdm(recording, "Drawing", recording.frame_count, unit="frame", disable=None)
                 words = write_video(frames, engine, mask, partial)

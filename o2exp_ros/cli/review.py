@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from o2exp_ros.cli.options import Config, Folder
-from o2exp_ros.config import read_settings
-from o2exp_ros.console.reach import review
-from o2exp_ros.errors import InputError
+from o2exp_ros.cli.reach import review
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.reading import read_settings
 
 Name = Annotated[str, Argument(help="A class")]
 

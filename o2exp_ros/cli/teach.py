@@ -7,10 +7,10 @@ from typer import Argument
 
 from o2exp_ros.cli.classes import print_classes
 from o2exp_ros.cli.options import Config, Images, Model, NewMission
-from o2exp_ros.config import read_settings
+from o2exp_ros.config.reading import read_settings
+from o2exp_ros.inference.detector import check_engine
 from o2exp_ros.mission.creation import check_writable, dated_folder, starting_model
 from o2exp_ros.mission.writer import MissionWriter
-from o2exp_ros.runtime.engine import check_engine
 from o2exp_ros.sources.datasets import read_dataset
 
 
@@ -27,7 +27,7 @@ def teach(
     check_engine(start, settings.detect)
     check_writable(folder)
 
-    from o2exp_ros.exploration import teaching
+    from o2exp_ros.learning import teaching
 
     shots = teaching.read_shots(dataset.images, start, settings.learn.frames)
     with MissionWriter(folder, model, settings.sample) as writer:

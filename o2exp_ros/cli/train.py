@@ -7,22 +7,22 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from o2exp_ros.classes import UNKNOWN_NAME
 from o2exp_ros.cli.calibrate import PICTURES
 from o2exp_ros.cli.options import Config, Images, check_new_output, split_names
-from o2exp_ros.config import overridden, read_settings
-from o2exp_ros.dataset import Dataset
-from o2exp_ros.errors import InputError
-from o2exp_ros.files import write_atomically
-from o2exp_ros.frame import fit
-from o2exp_ros.modelfile import ModelFile, read_whole_model
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.reading import overridden, read_settings
+from o2exp_ros.model.model_file import ModelFile, read_whole_model
 from o2exp_ros.sources.datasets import read_dataset
+from o2exp_ros.sources.files import write_atomically
 from o2exp_ros.sources.images import read_image
+from o2exp_ros.structures.classes import UNKNOWN_NAME
+from o2exp_ros.structures.dataset import Dataset
+from o2exp_ros.structures.frame import fit
 
 
 def _calibrated(model: ModelFile, data: Dataset) -> ModelFile:
     """Or the model as it is, if it does not suit int8."""
-    from o2exp_ros.runtime.int8.calibration import CalibrationError, calibrated
+    from o2exp_ros.inference.int8.calibration import CalibrationError, calibrated
 
     chosen = data.images[:: -(-len(data.images) // PICTURES)]
     print(f"Calibrating for int8 on {len(chosen)} images", flush=True)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ipaddress import IPv4Address
 from typing import NamedTuple
 
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 
 TOKEN_VARIABLE = "O2EXP_TOKEN"
 _HOST, _PORTS = "127.0.0.1", range(8642, 8662)

@@ -3,26 +3,28 @@
 import logging
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import waitress
 from flask import Flask, Response, abort, request, url_for
 
-from o2exp_ros.classes import listed
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.console.address import Address, token_for
 from o2exp_ros.console.guard import guard
-from o2exp_ros.console.reach import review
-from o2exp_ros.errors import InputError
-from o2exp_ros.mission.folder import COUNTED, Mission
-from o2exp_ros.report.page import render
-from o2exp_ros.report.pictures import best_pictures, crop_jpeg
-from o2exp_ros.times import shown_time
+from o2exp_ros.mission.reader import COUNTED, Mission
+from o2exp_ros.structures.classes import listed
+from o2exp_ros.structures.times import shown_time
+from o2exp_ros.survey.page import render
+from o2exp_ros.survey.pictures import best_pictures, crop_jpeg
 
 _CROPS = 6
 _LARGEST_REQUEST = 64_000  # bytes
 _THREADS = 8
+
+
+Review = Callable[[str, Sequence[str]], str]  # does an action, and says what it did
 
 
 class Graph(Protocol):
@@ -31,7 +33,6 @@ class Graph(Protocol):
     def freeze(self, number: int) -> bytes: ...
     def teach(self, number: int, shares: Sequence[float], name: str) -> None: ...
     def pause(self, paused: bool) -> None: ...
-    def review(self, action: str, arguments: Sequence[str]) -> str: ...
 
 
 def _overview(mission: Mission) -> dict[str, Any]:
@@ -76,7 +77,7 @@ def _given(name: str, kind: type, of: type | tuple[type, ...] = object) -> Any:
     return value
 
 
-def _add_mission_routes(app: Flask, folder: Path, graph: Graph | None) -> None:
+def _add_mission_routes(app: Flask, folder: Path, review: Review, graph: Graph | None) -> None:
     one_at_a_time = threading.Lock()
 
     @app.get("/")
@@ -104,9 +105,7 @@ def _add_mission_routes(app: Flask, folder: Path, graph: Graph | None) -> None:
     def act() -> dict[str, str]:
         action, arguments = _given("action", str), _given("arguments", list, str)
         with one_at_a_time:
-            return {
-                "message": graph.review(action, arguments) if graph else review(folder, action, arguments)
-            }
+            return {"message": review(action, arguments)}
 
 
 def _add_live_routes(app: Flask, graph: Graph) -> None:
@@ -135,21 +134,21 @@ def _add_live_routes(app: Flask, graph: Graph) -> None:
         return {"message": "sampling is paused" if paused else "sampling goes on"}
 
 
-def create_app(folder: Path, address: Address, graph: Graph | None = None) -> Flask:
+def create_app(folder: Path, address: Address, review: Review, graph: Graph | None = None) -> Flask:
     app = Flask(__name__)
     guard(app, *address, token_for(address))
     for kind in (InputError, OSError, sqlite3.DatabaseError):
         app.register_error_handler(kind, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(UnicodeError, lambda _: ({"error": "that is not text"}, 400))
-    _add_mission_routes(app, folder, graph)
+    _add_mission_routes(app, folder, review, graph)
     if graph:
         _add_live_routes(app, graph)
     return app
 
 
-def serve(folder: Path, address: Address, graph: Graph | None = None) -> None:
+def serve(folder: Path, address: Address, review: Review, graph: Graph | None = None) -> None:
     logging.getLogger("waitress").setLevel(logging.ERROR)
-    app = create_app(folder, address, graph)
+    app = create_app(folder, address, review, graph)
     waitress.create_server(
         app, listen=str(address), threads=_THREADS, max_request_body_size=_LARGEST_REQUEST
     ).run()

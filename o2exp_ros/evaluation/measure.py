@@ -7,25 +7,25 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from o2exp_ros.classes import BACKGROUND, IGNORED, UNKNOWN, label_of, with_taught
-from o2exp_ros.dataset import LabelledImage
-from o2exp_ros.detections import Detections
-from o2exp_ros.exploration.detclust import NO_CLUSTER
-from o2exp_ros.exploration.discovery import kinds
-from o2exp_ros.exploration.sampling import make_keyframe
-from o2exp_ros.frame import Frame
+from o2exp_ros.config.settings import ClusterSettings
+from o2exp_ros.discovery.detclust import NO_CLUSTER
+from o2exp_ros.discovery.new_classes import kinds
+from o2exp_ros.inference.detector import Detector
+from o2exp_ros.inference.plain import as_maps
+from o2exp_ros.learning.scoring import Truth
 from o2exp_ros.model.dem import free_energies
 from o2exp_ros.model.opensld import OpenSLD
 from o2exp_ros.model.trunk import Maps
 from o2exp_ros.model.weights import load_opensld
-from o2exp_ros.runtime.engine import Engine
-from o2exp_ros.runtime.plain import as_maps
-from o2exp_ros.samples import Samples
-from o2exp_ros.scoring import Truth
-from o2exp_ros.settings import ClusterSettings
+from o2exp_ros.perception.sampling import make_keyframe
 from o2exp_ros.sources.images import read_image
+from o2exp_ros.structures.classes import BACKGROUND, IGNORED, UNKNOWN, label_of, with_taught
+from o2exp_ros.structures.dataset import LabelledImage
+from o2exp_ros.structures.detections import Detections
+from o2exp_ros.structures.frame import Frame
+from o2exp_ros.structures.samples import Samples
 
-_MOST_SAMPLES = 1500
+_MAX_SAMPLES = 1500
 
 
 @dataclass(frozen=True)
@@ -46,16 +46,14 @@ def _energies(opensld: OpenSLD, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
 
 
 def measure(
-    engine: Engine, images: Sequence[LabelledImage], known: Sequence[str], novel: Sequence[str]
+    engine: Detector, images: Sequence[LabelledImage], known: Sequence[str], novel: Sequence[str]
 ) -> Measurement:
     classes = with_taught(engine.classes, novel)
     known_ids, novel_ids = ([label_of(classes, name) for name in names] for names in (known, novel))
     scored = {name: label_of(classes, name) for image in images for name in set(image.names)}
     scored = {name: label for name, label in scored.items() if label in known_ids + novel_ids}
     # Of a large data set, evenly spaced images are clustered.
-    every = (
-        1 + sum(scored.get(name) in novel_ids for image in images for name in image.names) // _MOST_SAMPLES
-    )
+    every = 1 + sum(scored.get(name) in novel_ids for image in images for name in image.names) // _MAX_SAMPLES
     rng, found, truths, energies, samples = np.random.default_rng(0), [], [], [np.zeros((0, 2))], []
     showing, opensld = 0, load_opensld(engine.model, engine.backend.device)
     for image in tqdm(images, "Evaluating", unit="image", disable=None):

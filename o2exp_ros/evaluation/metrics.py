@@ -8,9 +8,9 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import pair_confusion_matrix, rand_score
 from sklearn.metrics.cluster import contingency_matrix
 
-from o2exp_ros.classes import BACKGROUND, IGNORED, UNKNOWN
-from o2exp_ros.detections import Detections
-from o2exp_ros.scoring import Ranking, Truth, rank
+from o2exp_ros.learning.scoring import Ranking, Truth, rank
+from o2exp_ros.structures.classes import BACKGROUND, IGNORED, UNKNOWN
+from o2exp_ros.structures.detections import Detections
 
 BOXES_PER_FRAME = 100
 UNKNOWNS_PER_FRAME = 10

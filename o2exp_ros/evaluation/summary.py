@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from o2exp_ros.classes import BACKGROUND, ClassInfo
+from o2exp_ros.config.settings import ClusterSettings
+from o2exp_ros.discovery.appearance import dive_space
 from o2exp_ros.evaluation.figures import cluster_map, energy_histograms
 from o2exp_ros.evaluation.measure import Measurement, cluster_true_boxes
 from o2exp_ros.evaluation.metrics import cluster_scores, h_score, matched_aps, mean, open_set_scores
-from o2exp_ros.exploration.appearance import dive_space
-from o2exp_ros.settings import ClusterSettings
+from o2exp_ros.structures.classes import BACKGROUND, ClassInfo
 
-_LEAST_TO_CLUSTER = 5
+_MIN_TO_CLUSTER = 5
 _TITLES = {
     "known_map": "Known mAP",
     "previous_map": "  of earlier tasks",
@@ -60,7 +60,7 @@ def summarise(
     pictures = {"energy": energy_histograms(known, novel)}
     if (samples := measured.samples) is not None:
         objects = samples[samples.labels != BACKGROUND]
-        if len(objects) >= _LEAST_TO_CLUSTER:
+        if len(objects) >= _MIN_TO_CLUSTER:
             clusters = cluster_true_boxes(samples, settings)
             figures |= {"clusters": int(clusters.max()) + 1} | cluster_scores(objects.labels, clusters)
             pictures["clusters"] = cluster_map(

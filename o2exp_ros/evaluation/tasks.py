@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from o2exp_ros.classes import label_of, name_key
-from o2exp_ros.dataset import LabelledImage
+from o2exp_ros.config.settings import Settings
 from o2exp_ros.evaluation.measure import measure
 from o2exp_ros.evaluation.summary import summarise
-from o2exp_ros.exploration.teaching import learn_shots, read_shots
-from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.runtime.engine import Engine
-from o2exp_ros.settings import Settings
+from o2exp_ros.inference.detector import Detector
+from o2exp_ros.learning.teaching import learn_shots, read_shots
+from o2exp_ros.model.model_file import ModelFile
+from o2exp_ros.structures.classes import label_of, name_key
+from o2exp_ros.structures.dataset import LabelledImage
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def evaluate_tasks(
     settings: Settings,
 ) -> Iterator[tuple[dict[str, Any], dict[str, bytes]]]:
     """The figures and pictures of `current`, then again after each task is learned from `lessons`."""
-    engine, known = Engine(base.updated(current), settings.detect), split.known
+    engine, known = Detector(base.updated(current), settings.detect), split.known
     for task in [[], *split.tasks]:
         if task:
             shots = read_shots(labelled_for(lessons, task), current, settings.learn.frames)

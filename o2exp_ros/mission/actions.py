@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from o2exp_ros.classes import UNKNOWN, ClassInfo, clean_name, label_of, listed, name_key
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.mission.writer import MissionWriter
-from o2exp_ros.times import is_time_of_day, parse_time, shown_time
+from o2exp_ros.structures.classes import UNKNOWN, ClassInfo, clean_name, label_of, listed, name_key
+from o2exp_ros.structures.times import is_time_of_day, parse_time, shown_time
 
 Done = tuple[list[Any], str]  # the facts to note, and what was done in words
 

@@ -9,7 +9,7 @@ from io import RawIOBase
 from pathlib import Path
 from queue import Empty, Full, Queue
 
-from o2exp_ros.files import dated_name, sync_folder
+from o2exp_ros.sources.files import dated_name, sync_folder
 
 VIDEO, MAVLINK, BAGS = "video", "mavlink", "bags"  # folders of a mission
 _SYNC_S = 1.0

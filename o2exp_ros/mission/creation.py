@@ -7,12 +7,12 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-from o2exp_ros.errors import InputError
-from o2exp_ros.files import write_atomically
-from o2exp_ros.mission.folder import DATABASE, Mission, frame_path, model_path
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.mission.reader import DATABASE, Mission, frame_path, model_path
 from o2exp_ros.mission.recovery import base_of, newest_sound, padded, sound_base
 from o2exp_ros.mission.schema import migrate
-from o2exp_ros.modelfile import ModelFile, read_whole_model
+from o2exp_ros.model.model_file import ModelFile, read_whole_model
+from o2exp_ros.sources.files import write_atomically
 
 _UNFINISHED = ".beginning"
 # A new dive keeps what was learned and said of the classes, and nothing of the old dive's counts.

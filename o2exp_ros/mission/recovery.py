@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from o2exp_ros.classes import ClassInfo
-from o2exp_ros.errors import InputError
-from o2exp_ros.mission.folder import Mission
-from o2exp_ros.modelfile import ROW_PER_CLASS, ModelFile, read_whole_model
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.mission.reader import Mission
+from o2exp_ros.model.model_file import ROW_PER_CLASS, ModelFile, read_whole_model
+from o2exp_ros.structures.classes import ClassInfo
 
 
 def sound_base(mission: Mission, spare: Path | None) -> tuple[ModelFile, bool]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from o2exp_ros.classes import BACKGROUND, UNKNOWN, ClassInfo, name_key
+from o2exp_ros.structures.classes import BACKGROUND, UNKNOWN, ClassInfo, name_key
 
 
 @dataclass(frozen=True)

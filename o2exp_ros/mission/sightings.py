@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from o2exp_ros.camera import Camera
-from o2exp_ros.detections import Detections
-from o2exp_ros.placing import PLACE, places, seabed_ranges
-from o2exp_ros.samples import PORTRAITS_PER_CLASS, Keyframe
-from o2exp_ros.vehicle import VehicleState
+from o2exp_ros.geometry.camera import Camera
+from o2exp_ros.geometry.projection import PLACE, places, seabed_ranges
+from o2exp_ros.geometry.vehicle import VehicleState
+from o2exp_ros.structures.detections import Detections
+from o2exp_ros.structures.samples import PORTRAITS_PER_CLASS, Keyframe
 
 _EDGE = 0.005  # of the frame
 _COLUMNS = (

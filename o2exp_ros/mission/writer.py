@@ -13,19 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from o2exp_ros.camera import Camera
-from o2exp_ros.classes import UNKNOWN
-from o2exp_ros.detections import NO_TRACK
-from o2exp_ros.errors import InputError
-from o2exp_ros.files import write_atomically
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.settings import SampleSettings
+from o2exp_ros.geometry.camera import Camera
 from o2exp_ros.mission.creation import create, lock, starting_model
-from o2exp_ros.mission.folder import DATABASE, SNAPSHOT_PER_CLASS, Mission, frame_path, model_path
+from o2exp_ros.mission.reader import DATABASE, SNAPSHOT_PER_CLASS, Mission, frame_path, model_path
 from o2exp_ros.mission.recovery import newest_sound, padded, sound_base
 from o2exp_ros.mission.schema import migrate
 from o2exp_ros.mission.sightings import Notebook, Sighted
-from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.samples import Keyframe, Result, Samples
-from o2exp_ros.settings import SampleSettings
+from o2exp_ros.mission.updates import Result
+from o2exp_ros.model.model_file import ModelFile
+from o2exp_ros.sources.files import write_atomically
+from o2exp_ros.structures.classes import UNKNOWN
+from o2exp_ros.structures.detections import NO_TRACK
+from o2exp_ros.structures.samples import Keyframe, Samples
 
 _log = logging.getLogger(__name__)
 

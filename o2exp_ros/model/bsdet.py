@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from o2exp_ros.classes import BACKGROUND, IGNORED, UNKNOWN
+from o2exp_ros.config.settings import ModelSettings
 from o2exp_ros.model.frpn import FRPN, Anchors, frpn_losses, propose
 from o2exp_ros.model.neck import Neck
 from o2exp_ros.model.regions import TRAINING_PROPOSALS, RegionEncoder, localisation_loss, training_regions
 from o2exp_ros.model.similarity import VECTOR_WIDTH, cosines, focal_loss, one_hot, similarity, triplet_loss
 from o2exp_ros.model.targets import Matches, Targets, masked_mean, match
 from o2exp_ros.model.trunk import Maps, Trunk
-from o2exp_ros.settings import ModelSettings
+from o2exp_ros.structures.classes import BACKGROUND, IGNORED, UNKNOWN
 
 _NEGATIVE_VECTORS = 3
 _NEGATIVE_MARGIN = 0.1

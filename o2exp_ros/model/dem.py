@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from o2exp_ros.classes import IGNORED, UNKNOWN
 from o2exp_ros.model.similarity import VECTOR_WIDTH, cosines, focal_loss, one_hot, similarity, triplet_loss
 from o2exp_ros.model.targets import masked_mean
+from o2exp_ros.structures.classes import IGNORED, UNKNOWN
 
 ENERGY_LOW, ENERGY_HIGH = -3.0, 0.0
 

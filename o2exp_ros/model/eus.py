@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import sigmoid_focal_loss
 
-from o2exp_ros.classes import IGNORED, UNKNOWN
 from o2exp_ros.model.similarity import BETA, GAMMA
 from o2exp_ros.model.targets import masked_mean
+from o2exp_ros.structures.classes import IGNORED, UNKNOWN
 
 ETF_VECTORS = 128
 MARGIN = 0.5

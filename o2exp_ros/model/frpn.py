@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from o2exp_ros.classes import IGNORED
 from o2exp_ros.model.geometry import LARGEST_LOG_DISTANCE, OFF_PEAK, STRIDES, anchor_points
 from o2exp_ros.model.neck import conv_block
 from o2exp_ros.model.targets import Targets, area
 from o2exp_ros.model.trunk import Maps
+from o2exp_ros.structures.classes import IGNORED
 
 _LEVEL_SIZES = ((0, 56), (36, 128), (90, 1e6))  # root of the area of the objects that each level answers for
 _CORE_CENTERNESS = 0.45  # anchors at least this central are foreground

@@ -5,10 +5,10 @@ import logging
 import torch
 from torch import nn
 
+from o2exp_ros.config.settings import ModelSettings
 from o2exp_ros.model.bsdet import BSDet
 from o2exp_ros.model.opensld import OpenSLD
 from o2exp_ros.model.trunk import Trunk
-from o2exp_ros.settings import ModelSettings
 
 
 def best_device() -> torch.device:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from o2exp_ros.classes import BACKGROUND, IGNORED, UNKNOWN
+from o2exp_ros.config.settings import ModelSettings, TrainSettings
 from o2exp_ros.model.dem import DEM
 from o2exp_ros.model.eus import EUS, eus_losses
 from o2exp_ros.model.frpn import FRPN, frpn_losses, propose
@@ -22,7 +22,7 @@ from o2exp_ros.model.regions import (
 )
 from o2exp_ros.model.targets import Targets, masked_mean, match
 from o2exp_ros.model.trunk import Maps
-from o2exp_ros.settings import ModelSettings, TrainSettings
+from o2exp_ros.structures.classes import BACKGROUND, IGNORED, UNKNOWN
 
 _IOU_WEIGHT = 2.0
 

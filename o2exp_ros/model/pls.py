@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from o2exp_ros.classes import BACKGROUND
+from o2exp_ros.config.settings import TrainSettings
 from o2exp_ros.model.targets import Targets, pairwise_iou
-from o2exp_ros.settings import TrainSettings
+from o2exp_ros.structures.classes import BACKGROUND
 
 _NMS_IOU = 0.3
 _TAU = 20

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from o2exp_ros.classes import BACKGROUND, IGNORED, UNKNOWN
+from o2exp_ros.structures.classes import BACKGROUND, IGNORED, UNKNOWN
 
 FOREGROUND_IOU = 0.5
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.model.geometry import SPREAD_FLOOR, STRIDES, padded_length
 
 _PROBE_HW = (128, 192)

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.model.bsdet import BSDet
 from o2exp_ros.model.geometry import STRIDES
+from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.model.network import Network
 from o2exp_ros.model.opensld import OpenSLD
-from o2exp_ros.modelfile import ModelFile
 
 Device = torch.device | str
 M = TypeVar("M", bound=nn.Module)

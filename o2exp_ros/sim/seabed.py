@@ -11,11 +11,11 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from o2exp_ros.frame import fitted_size_wh
 from o2exp_ros.sim.animals import KINDS
 from o2exp_ros.sim.sand import sand
 from o2exp_ros.sim.sprite import MARGIN_PX, Sprite, draw
 from o2exp_ros.sim.water import Water
+from o2exp_ros.structures.frame import fitted_size_wh
 
 LONG_SIDE_PX = 640  # the scene is drawn at this size, then scaled to the size asked for
 MIN_SHORT_SIDE_PX = 160

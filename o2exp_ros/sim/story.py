@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from o2exp_ros.detections import box_iou
 from o2exp_ros.sim.autopilot import ground
 from o2exp_ros.sim.scenarios import SCENARIOS
 from o2exp_ros.sim.seabed import Seabed
+from o2exp_ros.structures.detections import box_iou
 
 MISSED = "not seen"
 _SHOWING_S = 14.0  # of a scenario that only shows what was learned

@@ -9,8 +9,8 @@ from itertools import chain
 import cv2
 import numpy as np
 
-from o2exp_ros.frame import Frame, fitted_size_wh
 from o2exp_ros.sim.rtp import RtpSender
+from o2exp_ros.structures.frame import Frame, fitted_size_wh
 
 FPS = 10
 _LONG_SIDE = 640

@@ -10,12 +10,12 @@ from typing import Any
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from o2exp_ros.errors import InputError
-from o2exp_ros.frame import Frame
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.geometry.vehicle import History, VehicleState
 from o2exp_ros.sources import bag_file
 from o2exp_ros.sources.ros_image import compressed_to_bgr, image_to_bgr
 from o2exp_ros.sources.skipping import readable_frames
-from o2exp_ros.vehicle import History, VehicleState
+from o2exp_ros.structures.frame import Frame
 
 _log = logging.getLogger(__name__)
 

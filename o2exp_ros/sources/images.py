@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 MAX_SIDE = 8192

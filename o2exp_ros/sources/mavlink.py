@@ -10,8 +10,8 @@ from typing import Any
 
 from pymavlink.dialects.v20 import ardupilotmega as dialect
 
-from o2exp_ros.placing import FARTHEST_M
-from o2exp_ros.vehicle import VehicleState
+from o2exp_ros.geometry.projection import FARTHEST_M
+from o2exp_ros.geometry.vehicle import VehicleState
 
 STATE_PERIOD_NS = 100_000_000
 _STALE_NS = 3_000_000_000

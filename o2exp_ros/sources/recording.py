@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from o2exp_ros.errors import InputError
-from o2exp_ros.files import name_date
-from o2exp_ros.frame import Frame
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.sources.files import name_date
 from o2exp_ros.sources.images import IMAGE_SUFFIXES, list_files, read_image
 from o2exp_ros.sources.skipping import readable_frames
+from o2exp_ros.structures.frame import Frame
 
 _BAG_SUFFIXES = frozenset({".mcap", ".db3"})
 _CLOCK_RESET_NS = 1_000_000_000  # a smaller step back is jitter

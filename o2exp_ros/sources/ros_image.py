@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.sources.images import check_size, decode_image
 
 _ENCODINGS = {  # channels, and OpenCV's conversion

@@ -10,7 +10,7 @@ PAYLOAD_TYPE = 96
 
 _START_CODE = b"\x00\x00\x00\x01"
 _STAP_A, _FU_A = 24, 28
-_MOST_LOST = 1000  # in a row; a longer step is a restart, or a packet out of order
+_MAX_LOST = 1000  # in a row; a longer step is a restart, or a packet out of order
 _MAX_PICTURE_BYTES = 32 << 20
 
 
@@ -31,7 +31,7 @@ class Depacketizer:
         sequence, timestamp, sender = struct.unpack_from(">HII", packet, 2)
         skipped = (sequence - self._sequence - 1) & 0xFFFF if sender == self._sender else 0
         self.received, self._sequence, self._sender = self.received + 1, sequence, sender
-        self.lost += skipped if skipped < _MOST_LOST else 0
+        self.lost += skipped if skipped < _MAX_LOST else 0
         # A new timestamp ends a picture whose last packet was lost.
         units = self._finish() if timestamp != self._timestamp else []
         self._timestamp = timestamp

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from o2exp_ros.errors import InputError
-from o2exp_ros.frame import Frame
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.structures.frame import Frame
 
 T = TypeVar("T")
 

@@ -17,11 +17,11 @@ from urllib.parse import urlsplit
 import av
 from av.video.reformatter import VideoReformatter
 
-from o2exp_ros.errors import InputError
-from o2exp_ros.frame import Frame, fitted_size_wh
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.sources.images import MAX_SIDE
 from o2exp_ros.sources.rtp import Depacketizer
 from o2exp_ros.sources.udp import POLL_S, listen, udp_address
+from o2exp_ros.structures.frame import Frame, fitted_size_wh
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ _JOIN_S = 1.5
 _SIOCGSTAMPNS = 0x8907  # asks Linux when the last packet read had arrived
 _LATE_NS = 500_000_000
 _BACKLOG = 100  # pictures
-_MOST_SKIPPED = 150  # pictures; a key frame may never come
+_MAX_SKIPPED = 150  # pictures; a key frame may never come
 _UNDECODED_WARNING = 300  # pictures in a row; far more than lie between two key frames
 _DECODER_OPTIONS = {"max_pixels": str(MAX_SIDE * MAX_SIDE)}
 _RTSP_OPTIONS = {
@@ -186,7 +186,7 @@ def _spell(units: Queue[tuple[bytes, int]], url: str, done: threading.Event) -> 
         decoder.skip_frame = "NONKEY" if late or skipping else "DEFAULT"
         pictures = _decode(decoder, av.Packet(unit))
         undecoded = 0 if pictures or late else undecoded + 1
-        skipping = late or (skipping and 0 < undecoded < _MOST_SKIPPED)
+        skipping = late or (skipping and 0 < undecoded < _MAX_SKIPPED)
         if undecoded == _UNDECODED_WARNING:
             _log.warning("%s: video arrives but does not decode; the stream must be H.264", url)
         yield from ((picture, arrival_ns) for picture in pictures if not late)

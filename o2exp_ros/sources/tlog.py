@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.geometry.vehicle import History, VehicleState
 from o2exp_ros.sources.images import list_files
 from o2exp_ros.sources.mavlink import STATE_PERIOD_NS, Decoder, packet_length
-from o2exp_ros.vehicle import History, VehicleState
 
 # A time before the year 2112, and a packet's marker. Searching for it finds the next record after damage.
 _RECORD = re.compile(rb"\x00[\x00-\x0f].{6}[\xfd\xfe]", re.DOTALL)

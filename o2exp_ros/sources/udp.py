@@ -6,7 +6,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 
 POLL_S = 0.1
 _RECEIVE_BUFFER_BYTES = 8 << 20  # a key frame arrives as one burst

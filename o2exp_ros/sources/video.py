@@ -13,10 +13,10 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from o2exp_ros.errors import InputError
-from o2exp_ros.files import name_date
-from o2exp_ros.frame import Frame
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.sources.files import name_date
 from o2exp_ros.sources.images import MAX_SIDE, check_size
+from o2exp_ros.structures.frame import Frame
 
 _log = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from o2exp_ros.dataset import Dataset
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.settings import Settings, TrainSettings
+from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.model.network import Network, best_device
 from o2exp_ros.model.targets import Targets
 from o2exp_ros.model.trunk import Trunk
 from o2exp_ros.model.weights import load_network
-from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.settings import Settings, TrainSettings
+from o2exp_ros.structures.dataset import Dataset
 from o2exp_ros.training.checkpoint import Checkpoint
 from o2exp_ros.training.crops import Crops
 from o2exp_ros.training.export import base_model

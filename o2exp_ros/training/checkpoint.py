@@ -11,11 +11,11 @@ import safetensors.torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from o2exp_ros.dataset import Dataset
-from o2exp_ros.errors import InputError
-from o2exp_ros.files import write_atomically
-from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.settings import Settings
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.settings import Settings
+from o2exp_ros.model.model_file import ModelFile
+from o2exp_ros.sources.files import write_atomically
+from o2exp_ros.structures.dataset import Dataset
 
 
 class Checkpoint:

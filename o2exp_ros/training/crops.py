@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from o2exp_ros.classes import IGNORED, UNKNOWN
-from o2exp_ros.dataset import Dataset
-from o2exp_ros.frame import fit
+from o2exp_ros.config.settings import Settings
 from o2exp_ros.model.geometry import colour_statistics, padded_length
 from o2exp_ros.model.targets import Targets
-from o2exp_ros.settings import Settings
 from o2exp_ros.sources.images import read_image
+from o2exp_ros.structures.classes import IGNORED, UNKNOWN
+from o2exp_ros.structures.dataset import Dataset
+from o2exp_ros.structures.frame import fit
 from o2exp_ros.training.cutouts import paste_cutout
 from o2exp_ros.training.warping import warp, warp_boxes
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from o2exp_ros.classes import BACKGROUND
 from o2exp_ros.model.bsdet import BSDet
 from o2exp_ros.model.geometry import STRIDES
-from o2exp_ros.modelfile import EXEMPLARS
+from o2exp_ros.model.model_file import EXEMPLARS
+from o2exp_ros.structures.classes import BACKGROUND
 from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps, batched
 
 _HELD_OUT_EVERY = 4

@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from o2exp_ros.classes import BACKGROUND, UNKNOWN, UNKNOWN_NAME, ClassInfo
-from o2exp_ros.frame import fit
+from o2exp_ros.geometry.feature_space import Space
+from o2exp_ros.inference.plain import embed
+from o2exp_ros.inference.prototype import Prototype
+from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.model.network import Network
 from o2exp_ros.model.regions import appearance
 from o2exp_ros.model.trunk import to_input
 from o2exp_ros.model.weights import weight_arrays
-from o2exp_ros.modelfile import ModelFile
-from o2exp_ros.runtime.plain import embed
-from o2exp_ros.runtime.prototype import Prototype
-from o2exp_ros.space import Space
+from o2exp_ros.structures.classes import BACKGROUND, UNKNOWN, UNKNOWN_NAME, ClassInfo
+from o2exp_ros.structures.frame import fit
 from o2exp_ros.training.crops import Crops
 from o2exp_ros.training.exemplars import box_features, exemplar_arrays, herd
 from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps

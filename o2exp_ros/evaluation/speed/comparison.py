@@ -9,16 +9,16 @@ import numpy as np
 import openvino as ov
 import torch
 
+from o2exp_ros.config.process import thread_count
 from o2exp_ros.evaluation.speed.peers import papers_detectors, yolos
 from o2exp_ros.evaluation.speed.timing import STAGES, Entrant, Laps, Ours, interleaved
-from o2exp_ros.process import thread_count
-from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.inference.detector import Detector
 
 OURS, PAPER = "o2exp, both detectors", "Two Faster R-CNN R50-FPN"
 YOLOS = ("YOLO11n, PyTorch", "YOLO11n, OpenVINO fp32", "YOLO11n, OpenVINO int8")
 
 
-def compare(engine: Engine, frames: Sequence[np.ndarray], rounds: int, *, peers: bool) -> dict[str, Laps]:
+def compare(engine: Detector, frames: Sequence[np.ndarray], rounds: int, *, peers: bool) -> dict[str, Laps]:
     """The frames are all of one shape. YOLO takes part if it is installed."""
     ours, classes, device = Ours(engine), len(engine.classes), torch.device(engine.backend.device)
     entrants = {OURS: Entrant(ours, 10)}
@@ -30,7 +30,7 @@ def compare(engine: Engine, frames: Sequence[np.ndarray], rounds: int, *, peers:
     return interleaved(entrants, frames, rounds)
 
 
-def hardware(engine: Engine) -> Iterator[str]:
+def hardware(engine: Detector) -> Iterator[str]:
     name = ov.Core().get_property("CPU", "FULL_DEVICE_NAME").strip()
     cores, vectors = len(os.sched_getaffinity(0)), torch.backends.cpu.get_cpu_capability()
     yield f"CPU: {name} ({vectors}); {cores} cores, {thread_count()} threads in use"

@@ -12,14 +12,14 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
-from o2exp_ros.detections import Detections
-from o2exp_ros.frame import fit
+from o2exp_ros.inference.decoding import final_boxes
+from o2exp_ros.inference.int8.backend import Compiled
+from o2exp_ros.inference.int8.calibration import quietly
 from o2exp_ros.model.geometry import padded_length
-from o2exp_ros.runtime.decoding import final_boxes
-from o2exp_ros.runtime.int8.backend import Compiled
-from o2exp_ros.runtime.int8.calibration import quietly
+from o2exp_ros.structures.detections import Detections
+from o2exp_ros.structures.frame import fit
 
-Detector = Callable[[np.ndarray], object]  # from a decoded frame to its final boxes
+Detect = Callable[[np.ndarray], object]  # from a decoded frame to its final boxes
 
 _YOLO_CANDIDATES = 50  # in place of a threshold, which untrained weights pass in their thousands
 _YOLO_IOU = 0.7
@@ -39,7 +39,7 @@ def _settle(network: nn.Module, pixels: Tensor) -> None:
     network.eval()
 
 
-def papers_detectors(frame: np.ndarray, classes: int, device: torch.device) -> Detector:
+def papers_detectors(frame: np.ndarray, classes: int, device: torch.device) -> Detect:
     """Two Faster R-CNN R50-FPN, each on the frame scaled to at most 1333 by 800."""
     pair = [
         fasterrcnn_resnet50_fpn(weights_backbone=None, num_classes=classes + 1).eval().to(device)
@@ -79,7 +79,7 @@ def _taking_bytes(graph: ov.Model) -> Compiled:
     return Compiled(steps.build())
 
 
-def yolos(frames: Sequence[np.ndarray], classes: int, size: int, device: torch.device) -> list[Detector]:
+def yolos(frames: Sequence[np.ndarray], classes: int, size: int, device: torch.device) -> list[Detect]:
     """YOLO11n in PyTorch, OpenVINO fp32 and OpenVINO int8. The frames are all of one shape."""
     examples = [_tensor(_letterboxed(bgr, size), torch.device("cpu")).contiguous() for bgr in frames[:8]]
     with quietly():

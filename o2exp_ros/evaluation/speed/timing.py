@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from tqdm import trange
 
-from o2exp_ros.evaluation.speed.peers import Detector
-from o2exp_ros.runtime.engine import Engine
+from o2exp_ros.evaluation.speed.peers import Detect
+from o2exp_ros.inference.detector import Detector
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ _TURNS_PER_ROUND = 8
 
 @dataclass(frozen=True)
 class Entrant:
-    detect: Detector
+    detect: Detect
     frames_per_turn: int  # 0: so slow that it gets one frame in a round
 
 
@@ -33,7 +33,7 @@ class Laps(NamedTuple):
 class Ours:
     """The frame path up to the boxes that a dive shows. It returns each stage's seconds."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Detector) -> None:
         self._engine = engine
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:

@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from o2exp_ros.dataset import Dataset
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.sources.datasets.common import (
     Box,
     ImageFinder,
@@ -14,6 +13,7 @@ from o2exp_ros.sources.datasets.common import (
     to_numbers,
     usual_folders,
 )
+from o2exp_ros.structures.dataset import Dataset
 
 
 def read_coco(path: Path, images: Path | None) -> Dataset:

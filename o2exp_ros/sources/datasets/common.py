@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from o2exp_ros.dataset import LabelledImage
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.sources.images import IMAGE_SUFFIXES, list_files
+from o2exp_ros.structures.dataset import LabelledImage
 
 Box = tuple[str, Sequence[float]]  # class name, xyxy
 

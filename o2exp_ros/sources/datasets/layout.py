@@ -3,12 +3,12 @@
 from collections import Counter
 from pathlib import Path
 
-from o2exp_ros.dataset import Dataset
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.sources.datasets.coco import read_coco
 from o2exp_ros.sources.datasets.voc import read_voc
 from o2exp_ros.sources.datasets.yolo import NAME_FILES, read_yolo
 from o2exp_ros.sources.images import list_files
+from o2exp_ros.structures.dataset import Dataset
 
 _YOLO_CONFIGS = {".yaml", ".yml", ".data"}
 _SUBFOLDERS = ("annotations", "train", "vocdevkit")

@@ -3,8 +3,7 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from o2exp_ros.dataset import Dataset, LabelledImage
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.sources.datasets.common import (
     Box,
     ImageFinder,
@@ -15,6 +14,7 @@ from o2exp_ros.sources.datasets.common import (
     usual_folders,
 )
 from o2exp_ros.sources.images import list_files
+from o2exp_ros.structures.dataset import Dataset, LabelledImage
 
 
 def read_voc(folder: Path, images: Path | None) -> Dataset:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from o2exp_ros.dataset import Dataset, LabelledImage
-from o2exp_ros.errors import InputError
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.sources.datasets.common import (
     Box,
     ImageFinder,
@@ -20,6 +19,7 @@ from o2exp_ros.sources.datasets.common import (
     usual_folders,
 )
 from o2exp_ros.sources.images import IMAGE_SUFFIXES, list_files, read_image
+from o2exp_ros.structures.dataset import Dataset, LabelledImage
 
 NAME_FILES = ("obj.names", "classes.names", "classes.txt")
 _LABEL_FOLDERS = ("labels/train", "train/labels", "labels", "obj_train_data", ".")

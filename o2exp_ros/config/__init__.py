@@ -1,0 +1,1 @@
+"""Settings, and the error for bad input."""

@@ -1,0 +1,1 @@
+"""DetClust, and which clusters become classes."""

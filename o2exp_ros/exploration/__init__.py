@@ -1,1 +1,0 @@
-"""Tracking, sampling, DetClust and the update cycle."""

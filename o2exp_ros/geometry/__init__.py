@@ -1,0 +1,1 @@
+"""The camera, the vehicle, projection and the space of features."""

@@ -1,0 +1,1 @@
+"""The update, teaching, pseudo-labels and the incremental learner."""

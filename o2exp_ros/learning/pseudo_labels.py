@@ -1,0 +1,157 @@
+"""The frames that an update learns from, and their labels.
+
+Samples carry their class, and BSDet labels what it already knows. The animals that were not
+sampled are no negatives, so whatever looks like a class being taught is ignored until the
+half-trained detector can vouch for it.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
+
+import numpy as np
+
+from o2exp_ros.discovery.appearance import dive_space
+from o2exp_ros.inference.decoding import unexplained
+from o2exp_ros.inference.detector import Detector
+from o2exp_ros.inference.plain import as_maps, detect_classes, embed
+from o2exp_ros.inference.prototype import Prototype
+from o2exp_ros.learning.alteration import Alteration, altered
+from o2exp_ros.model.bsdet import BSDet
+from o2exp_ros.model.trunk import Maps
+from o2exp_ros.sources.images import decode_image
+from o2exp_ros.structures.classes import IGNORED, UNKNOWN
+from o2exp_ros.structures.detections import Detections, box_iou
+from o2exp_ros.structures.samples import Samples
+from o2exp_ros.training.patches import LabelledMaps
+from o2exp_ros.training.warping import warp_boxes
+
+_DOUBT = 0.12  # score from which a detection may be right
+_CONFIDENT_SCORE = 0.5  # score from which a known class stands, however like a taught one the animal is
+_VOUCHED = 0.3  # score from which the student's word is taken
+_SAME_OBJECT_IOU = 0.4
+_SAME_KIND = 0.6  # likeness from which a box is taken to be of a taught class
+_ALIKE = 0.45  # likeness from which it may be
+
+
+def richest_keyframes(
+    keyframes: np.ndarray, labels: np.ndarray, taught: Sequence[int], count: int
+) -> list[int]:
+    """The keyframes with the most boxes of each taught class, the classes taking turns."""
+    ranked = [
+        (rank, keyframe)
+        for label in taught
+        for rank, (keyframe, _) in enumerate(Counter(keyframes[labels == label].tolist()).most_common())
+    ]
+    return list(dict.fromkeys(keyframe for _, keyframe in sorted(ranked)))[: max(count, len(taught))]
+
+
+def first_claims(layers: Sequence[Detections]) -> Detections:
+    """The layers' boxes, less those on an object that an earlier layer has labelled."""
+    kept = layers[0]
+    for layer in layers[1:]:
+        free = box_iou(layer.xyxy, kept.xyxy).max(1, initial=0) <= _SAME_OBJECT_IOU
+        kept = Detections.joined([kept, layer[free]])
+    return kept
+
+
+def _ignored(found: Detections) -> Detections:
+    return Detections.labelled(found.xyxy, IGNORED)
+
+
+@dataclass
+class TrainingFrame:
+    """A frame, with its altered copies."""
+
+    bgr: np.ndarray
+    maps: Maps
+    given: Detections  # the samples
+    sure: Detections
+    doubtful: Detections
+    found: Detections  # by the student: of a taught class, or ignored
+    copies: list[tuple[Maps, Alteration]] = field(default_factory=list)
+
+    def labelled(self) -> list[LabelledMaps]:
+        """The frame itself comes first."""
+        sure = first_claims([self.given, self.sure, self.found[self.found.labels >= 0]])
+        doubtful = first_claims([self.found[self.found.labels < 0], self.doubtful])
+        boxes = first_claims([sure, unexplained(doubtful, sure)])
+        frames = [LabelledMaps(self.maps, boxes.xyxy, boxes.labels)]
+        for maps, alteration in self.copies:
+            shown = Detections.joined([boxes, Detections.labelled(alteration.cutouts, UNKNOWN)])
+            frames.append(LabelledMaps(maps, warp_boxes(shown.xyxy, alteration.view), shown.labels))
+        return frames
+
+
+class PseudoLabelledSet:
+    def __init__(
+        self,
+        engine: Detector,
+        jpegs: Mapping[int, bytes],
+        samples: Samples,
+        taught: Sequence[int],
+        copies: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.engine, self.taught = engine, np.array(taught)
+        self._space = dive_space(samples)
+        self._prototypes = [
+            Prototype.of(samples.embeddings[samples.labels == n], self._space) for n in taught
+        ]
+        self._pages = [
+            self._page(decode_image(jpeg, f"keyframe {keyframe}"), samples[samples.keyframes == keyframe])
+            for keyframe, jpeg in jpegs.items()
+        ]
+        for page in islice(cycle(self._pages), copies):
+            copy, alteration = altered(page.bgr, np.vstack([page.given.xyxy, page.sure.xyxy]), rng)
+            maps = [level.half() for level in as_maps(engine.backend.one_off_maps(copy))]  # to spare memory
+            page.copies.append((maps, alteration))
+
+    def _likeness(self, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
+        """(N, taught)."""
+        embeddings = embed(maps, xyxy)
+        return np.column_stack([prototype.likeness(embeddings) for prototype in self._prototypes])
+
+    def _page(self, bgr: np.ndarray, samples: Samples) -> TrainingFrame:
+        features, samples = self.engine.maps(bgr), samples[samples.labels >= 0]
+        maps, found = as_maps(features), self.engine.detect(features, bgr.shape[:2])
+        found = found[found.scores >= _DOUBT]
+        likeness, named = self._likeness(maps, found.xyxy).max(1), found.labels >= 0
+        contested = (likeness >= _SAME_KIND) & (found.scores < _CONFIDENT_SCORE)
+        doubtful = _ignored(found[named | (likeness >= _ALIKE)])
+        return TrainingFrame(
+            bgr,
+            maps,
+            given=Detections.labelled(samples.xyxy, samples.labels),
+            sure=self.engine.confident(found[named & ~contested]),
+            doubtful=first_claims([doubtful, self.engine.confident(found[~named])]),
+            found=found[:0],
+        )
+
+    def relabel(self, student: BSDet) -> None:
+        """Add what the student finds of the taught classes, where its appearance agrees."""
+        for page in self._pages:
+            found = detect_classes(student, page.maps, page.bgr.shape[:2], self.engine.settings.proposals)
+            found = found[np.isin(found.labels, self.taught) & (found.scores >= _DOUBT)]
+            likeness = self._likeness(page.maps, found.xyxy)
+            agrees = (self.taught[likeness.argmax(1)] == found.labels) & (likeness.max(1) >= _ALIKE)
+            vouched = agrees & (likeness.max(1) >= _SAME_KIND) & (found.scores >= _VOUCHED)
+            page.found = Detections.joined([unexplained(found[vouched], page.given), _ignored(found[agrees])])
+
+    def reconciled(self, exemplar: LabelledMaps) -> LabelledMaps:
+        """An earlier exemplar, in which what was unknown then is no negative of the class that it now is."""
+        alike = self._likeness(exemplar.maps, exemplar.xyxy).max(1) >= _SAME_KIND
+        return replace(
+            exemplar, labels=np.where(alike & (exemplar.labels == UNKNOWN), IGNORED, exemplar.labels)
+        )
+
+    def prototype(self, label: int) -> Prototype:
+        boxes = [embed(frame.maps, frame.xyxy[frame.labels == label]) for frame in self.frames()]
+        return Prototype.of(np.concatenate(boxes), self._space, len(boxes) / len(self._pages))
+
+    def plain_frames(self) -> list[LabelledMaps]:
+        return [page.labelled()[0] for page in self._pages]
+
+    def frames(self) -> list[LabelledMaps]:
+        return [frame for page in self._pages for frame in page.labelled()]

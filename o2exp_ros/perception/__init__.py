@@ -1,0 +1,1 @@
+"""The frame pipeline: motion, tracking, best views and sampling."""

@@ -1,0 +1,52 @@
+"""Following objects from frame to frame, allowing for the camera's motion."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from o2exp_ros.structures.detections import NO_TRACK, Detections, box_iou
+from o2exp_ros.structures.table import Table
+
+_MIN_IOU = 0.25
+# A track ends once its object has been missed for both of these.
+_PATIENCE_FRAMES, _PATIENCE_S = 15, 2.0
+
+
+@dataclass(frozen=True)
+class _Tracks(Table):
+    ids: np.ndarray
+    xyxy: np.ndarray
+    missed: np.ndarray  # (N, 2): frames and seconds since last seen
+
+
+class Tracker:
+    """Matches on place alone, so that a track outlives the update that gives its object a name."""
+
+    def __init__(self, *, first_track: int) -> None:
+        self._next = first_track
+        self._tracks = _Tracks(np.zeros(0, int), np.zeros((0, 4)), np.zeros((0, 2)))
+
+    def track(self, detections: Detections, motion: np.ndarray | None, seconds: float = 1) -> Detections:
+        """`motion` (2, 3) is the scene's in the `seconds` since the last frame; None is a cut."""
+        known = self._tracks[:0]
+        if motion is not None:
+            ends = self._tracks.xyxy.reshape(-1, 2, 2)
+            centre = ends.mean(1) @ motion[:, :2].T + motion[:, 2]
+            half = (ends[:, 1] - ends[:, 0]) / 2 * np.linalg.norm(motion[:, :2], axis=1)
+            known = replace(self._tracks, xyxy=np.hstack([centre - half, centre + half]))
+
+        iou = box_iou(detections.xyxy, known.xyxy)
+        rows, columns = linear_sum_assignment(iou * (iou >= _MIN_IOU), maximize=True)
+        close = iou[rows, columns] >= _MIN_IOU
+        ids = np.full(len(detections), NO_TRACK)
+        ids[rows[close]] = known.ids[columns[close]]
+        fresh = np.flatnonzero(ids == NO_TRACK)
+        ids[fresh] = self._next + np.arange(len(fresh))
+        self._next += len(fresh)
+
+        awaited = (known.missed[:, 0] < _PATIENCE_FRAMES) | (known.missed[:, 1] < _PATIENCE_S)
+        awaited[columns[close]] = False
+        waiting = replace(known, missed=known.missed + np.array([1, seconds]))[awaited]
+        self._tracks = _Tracks.joined([_Tracks(ids, detections.xyxy, np.zeros((len(ids), 2))), waiting])
+        return replace(detections, tracks=ids)

@@ -1,0 +1,76 @@
+"""The other nodes' services, as blocking calls. Use them from a worker thread while the node spins."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from rclpy.node import Node
+
+import o2exp_ros.srv as srv
+from o2exp_ros.mission.updates import Result, Snapshot
+from o2exp_ros.model.model_file import ModelFile
+from o2exp_ros.ros.conversions import filled, keyframe_message, read_class, read_samples, samples_message
+
+_DISCOVERY_S, _ANSWER_S = 10.0, 30.0
+
+
+class ServiceError(Exception):
+    """A service is not there, did not answer, or refused."""
+
+
+class Service:
+    def __init__(self, node: Node, kind: Any, name: str) -> None:
+        self._client, self._name = node.create_client(kind, name), name
+
+    def __call__(self, request: Any) -> Any:
+        if not self._client.wait_for_service(_DISCOVERY_S):
+            raise ServiceError(f"no node offers {self._name}")
+        answered = threading.Event()
+        future = self._client.call_async(request)
+        future.add_done_callback(lambda _: answered.set())
+        if not answered.wait(_ANSWER_S):
+            self._client.remove_pending_request(future)
+            raise ServiceError(f"{self._name} did not answer")
+        if getattr(future.result(), "error", ""):
+            raise ServiceError(future.result().error)
+        return future.result()
+
+
+class RemoteMission:
+    """The mission that `sample_buffer` owns, which may be on another host."""
+
+    def __init__(self, node: Node) -> None:
+        self._get_model = Service(node, srv.GetModel, "get_model")
+        self._get_snapshot = Service(node, srv.GetSnapshot, "get_snapshot")
+        self._get_frames = Service(node, srv.GetFrames, "get_frames")
+        self._commit_update = Service(node, srv.CommitUpdate, "commit_update")
+        self.first_free_track = 0  # as of the last model fetched
+
+    def model(self, version: int, *, without_exemplars: bool = False) -> ModelFile:
+        answer = self._get_model(srv.GetModel.Request(version=version, without_exemplars=without_exemplars))
+        self.first_free_track = answer.first_free_track
+        return ModelFile.from_bytes(answer.data.tobytes(), f"model {version}")
+
+    def snapshot(self) -> Snapshot:
+        answer = self._get_snapshot(srv.GetSnapshot.Request())
+        classes = tuple(map(read_class, answer.classes))
+        return Snapshot(answer.model_version, answer.last_judged, read_samples(answer.samples), classes)
+
+    def frames(self, keyframes: Sequence[int]) -> dict[int, bytes]:
+        answer = self._get_frames(srv.GetFrames.Request(keyframes=list(keyframes)))
+        return {
+            number: image.data.tobytes()
+            for number, image in zip(answer.keyframes, answer.images, strict=True)
+        }
+
+    def commit(self, result: Result) -> int:
+        request = srv.CommitUpdate.Request(
+            parent_version=result.parent_version,
+            judged=samples_message(result.judged),
+            recognised=samples_message(result.recognised),
+            taught=[keyframe_message(keyframe) for keyframe in result.taught],
+            note=result.note,
+        )
+        return int(
+            self._commit_update(filled(request, result.model.to_bytes() if result.model else b"")).version
+        )

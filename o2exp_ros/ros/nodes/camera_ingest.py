@@ -1,0 +1,132 @@
+"""`camera_ingest`: any source in, `image_raw` and `camera_info` at the detector's size out."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header
+
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.config.settings import ModelSettings
+from o2exp_ros.geometry.camera import Camera
+from o2exp_ros.mission.archive import VIDEO
+from o2exp_ros.mission.video_archive import VideoArchive
+from o2exp_ros.ros.camera_topic import CameraTopic
+from o2exp_ros.ros.conversions import camera_info_message, image_message, nanoseconds, stamp_of
+from o2exp_ros.ros.graph_node import ERROR, OK, RECENT, WARN, GraphNode, run_node
+from o2exp_ros.ros.names import (
+    DEFAULT_SOURCE,
+    OPTICAL,
+    RESTART_DELAY_S,
+    TOPIC_PREFIX,
+    is_stream,
+    video_advice,
+)
+from o2exp_ros.ros.player import Player
+from o2exp_ros.sources.playback import PlaybackOptions, open_playback
+from o2exp_ros.sources.stream import Link, public_url, stream_frames
+from o2exp_ros.structures.frame import fit
+
+_SILENCE_S = 3.0
+_LOSSY = 0.01  # of the packets
+_COUNTED_TOGETHER = 300  # packets, at least
+
+
+class CameraIngest(GraphNode):
+    def __init__(self) -> None:
+        super().__init__("camera_ingest")
+        self._source = str(
+            self.parameter("source", DEFAULT_SOURCE, "udp://, rtsp://, topic:NAME or a recording")
+        )
+        self._size = self.parameter("size", ModelSettings.input_size, "Longer side of image_raw, in pixels")
+        self._frame_id = self.parameter(
+            "frame_id", self.frame(OPTICAL), "Frame of images that come without one"
+        )
+        mission = str(self.parameter("mission", "", "The mission folder in which a stream is kept"))
+        footage = PlaybackOptions(
+            fps=self.parameter("fps", 1.0, "Rate at which a folder of images is played"),
+            topic=str(self.parameter("topic", "", "The image topic to play from a bag that has several")),
+            tlog=str(self.parameter("tlog", "", "The MAVLink log that goes with a recording")),
+            start_time=str(self.parameter("start_time", "", "When a recording began, in ISO 8601")),
+        )
+        loop = self.parameter("loop", False, "Play a recording round and round")
+        self._calibration = Camera(self.settings.camera).calibration
+        self._images = self.create_publisher(Image, "image_raw", RECENT)
+        self._infos = self.create_publisher(CameraInfo, "camera_info", RECENT)
+        self._last_frame, self._trouble = time.monotonic(), ""
+        self._topic: CameraTopic | None = None
+        self._archive: VideoArchive | None = None
+        self._link, self._packets = Link(), (0, 0)
+
+        if self._source.startswith(TOPIC_PREFIX):
+            self._topic = CameraTopic(self, self._source.removeprefix(TOPIC_PREFIX), self._forward)
+            self.every(0.5, self._topic.follow)
+        elif is_stream(self._source):
+            if mission and self.settings.keep.video:
+                self._archive = VideoArchive(Path(mission) / VIDEO, self.settings.keep.reserve)
+                self._link.keep = self._archive.add
+            self.in_background(self._receive)
+        else:
+            recording, player = open_playback(Path(self._source), footage), Player(self, self._publish)
+            self.in_background(lambda: player.play(recording, self._source, loop=loop))
+            return
+        self._name = public_url(self._source) if is_stream(self._source) else self._source
+        self.report(OK, f"listening to {self._name}")
+        self.every(1.0, self._watch)
+
+    def destroy_node(self) -> None:
+        if self._archive:
+            self._archive.close()
+        super().destroy_node()
+
+    def _publish(self, bgr: np.ndarray, header: Header) -> None:
+        header.frame_id = header.frame_id or self._frame_id
+        small = fit(bgr, self._size)
+        size_wh = small.shape[1], small.shape[0]
+        self._images.publish(image_message(small, header))
+        self._infos.publish(camera_info_message(self._calibration, size_wh, header))
+        if self._calibration:
+            unfit = "camera.calibration is for pictures of another shape, so camera.field_of_view is used"
+            self.report(WARN, "" if self._calibration.suits(size_wh) else unfit, "calibration")
+
+    def _forward(self, bgr: np.ndarray, header: Header) -> None:
+        if not nanoseconds(header.stamp):
+            header.stamp = self.get_clock().now().to_msg()
+        self._publish(bgr, header)
+        self._last_frame = time.monotonic()
+        self.report(OK, f"receiving video from {self._name}")
+
+    def _receive(self) -> None:
+        while not self.stopping.is_set():
+            try:
+                for frame in stream_frames(self._source, self.stopping, self._size, self._link):
+                    age_ns, self._trouble = time.time_ns() - frame.stamp_ns, ""
+                    arrival = stamp_of(max(0, self.get_clock().now().nanoseconds - age_ns))
+                    self._forward(frame.bgr, Header(stamp=arrival))
+            except InputError as error:  # a busy port may come free
+                self._trouble = str(error).removeprefix(f"{self._name}: ")
+                self.stopping.wait(RESTART_DELAY_S)
+                self._trouble = ""
+
+    def _watch(self) -> None:
+        if trouble := self._topic.trouble if self._topic else self._trouble:
+            self.report(ERROR, f"no video from {self._name}: {trouble}")
+        elif time.monotonic() - self._last_frame > _SILENCE_S:
+            self.report(WARN, f"no video from {self._name}: {video_advice(self._source)}")
+        if self._archive:
+            self.report_storing("video", self._archive.trouble)
+        packets = self._link.depacketizer.received, self._link.depacketizer.lost
+        received, lost = np.subtract(packets, self._packets)
+        if received >= _COUNTED_TOGETHER:
+            self._packets, self.values["packets lost"] = packets, f"{lost / (received + lost):.1%}"
+            lossy = "video packets are being lost: check the tether, or lower the camera's bit rate"
+            self.report(WARN, lossy if lost > _LOSSY * received else "", "loss")
+
+
+def main() -> None:
+    run_node(CameraIngest)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""Calling a live graph's `review` service from outside it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+
+import o2exp_ros.srv as srv
+from o2exp_ros.config.errors import InputError
+
+_DISCOVERY_S, _ANSWER_S = 10.0, 30.0
+
+
+def review_live(
+    namespace: str, domain: int, folder: Path, action: str, arguments: Sequence[str]
+) -> str | None:
+    """None if no graph runs there."""
+    context = rclpy.Context()
+    context.init(args=[], domain_id=domain)
+    node, executor = (
+        rclpy.create_node("_o2exp_review", namespace=namespace, context=context),
+        SingleThreadedExecutor(context=context),
+    )
+    try:
+        client = node.create_client(srv.Review, "review")
+        if not client.wait_for_service(_DISCOVERY_S):
+            return None
+        typed = [text.encode(errors="replace").decode() for text in arguments]
+        answer = client.call_async(
+            srv.Review.Request(action=action, arguments=typed, mission=str(folder.resolve()))
+        )
+        rclpy.spin_until_future_complete(node, answer, executor, _ANSWER_S)
+        if not answer.done():
+            raise InputError(
+                f"{namespace}/review did not answer; see `o2exp classes` for whether it was done"
+            )
+        if answer.result().error:
+            raise InputError(answer.result().error)
+        return str(answer.result().message)
+    finally:
+        executor.shutdown()
+        node.destroy_node()
+        context.shutdown()

@@ -1,0 +1,46 @@
+"""A recording with the mission's newest model, and its reviewed names, drawn on it."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from o2exp_ros.config.errors import InputError
+from o2exp_ros.inference.detector import Detector
+from o2exp_ros.mission.archive import BAGS, VIDEO
+from o2exp_ros.mission.reader import Mission
+from o2exp_ros.perception.static_filter import Mask
+from o2exp_ros.sources.playback import PlaybackOptions, open_playback
+from o2exp_ros.sources.recording import Recording
+from o2exp_ros.structures.frame import Frame, fit
+from o2exp_ros.structures.times import shown_time
+from o2exp_ros.survey.drawing import annotated
+from o2exp_ros.survey.film import Film
+
+_LONG_SIDE = 1280
+
+
+def own_recording(mission: Mission) -> Recording:
+    """What the mission has kept, or else what it last explored."""
+    for kept in (mission.folder / VIDEO, mission.folder / BAGS):
+        if any(kept.glob("*")):
+            return open_playback(kept, PlaybackOptions())
+    if not (explored := mission.fact("recording")):
+        raise InputError(f"{mission.folder}: has kept no video; name a recording with --source")
+    path, options = json.loads(explored)
+    return open_playback(Path(path), PlaybackOptions(**options | {"tlog": "", "start_time": ""}))
+
+
+def write_video(frames: Iterable[Frame], engine: Detector, mask: Mask | None, path: Path) -> str:
+    count = 0
+    with Film(path) as film:
+        for frame in frames:
+            bgr, shown = engine.fitted(frame.bgr), fit(frame.bgr, min(_LONG_SIDE, max(frame.bgr.shape)))
+            found = engine.sightings(engine.maps(bgr), bgr.shape[:2])
+            found = found[~mask.hides(found.xyxy, bgr.shape[1::-1])] if mask else found
+            film.add(
+                frame.stamp_ns,
+                annotated(shown, found.rescaled(bgr, shown), engine.classes),
+                shown_time(frame.stamp_ns),
+            )
+            count += 1
+    return f"{count} frames"
