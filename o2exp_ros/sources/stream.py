@@ -21,6 +21,7 @@ from o2exp_ros.config.errors import InputError
 from o2exp_ros.sources.images import MAX_SIDE
 from o2exp_ros.sources.rtp import Depacketizer
 from o2exp_ros.sources.udp import POLL_S, listen, udp_address
+from o2exp_ros.sources.video import ANY_METADATA
 from o2exp_ros.structures.frame import Frame, fitted_size_wh
 
 _log = logging.getLogger(__name__)
@@ -209,9 +210,7 @@ def _rtsp_pictures(url: str, link: Link, done: threading.Event) -> Iterator[Stam
 
 def _rtsp_session(url: str, link: Link, done: threading.Event) -> Iterator[Stamped]:
     timeout = (_CONNECT_S, _SILENCE_S)
-    with av.open(
-        url, format="rtsp", options=_RTSP_OPTIONS, timeout=timeout, metadata_errors="replace"
-    ) as rtsp:
+    with av.open(url, format="rtsp", options=_RTSP_OPTIONS, timeout=timeout, **ANY_METADATA) as rtsp:
         if not rtsp.streams.video or rtsp.streams.video[0].codec_context is None:
             raise InputError(f"{public_url(url)}: the stream has no video that can be decoded")
         stream, asked = rtsp.streams.video[0], time.monotonic()

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 import av.logging
@@ -26,6 +27,8 @@ _OPEN_OPTIONS = {
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv,gif,h264,hevc,mjpeg,yuv4mpegpipe",
     "skip_frame": "all",  # probing must not decode a picture before its size is checked
 }
+# PyAV 18, the last for Python 3.11, needs this to open a video whose metadata is not UTF-8. 19 refuses it.
+ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _MISSING = "data is missing"
 
 
@@ -48,7 +51,7 @@ def video_frames(path: Path) -> Iterator[Frame]:
         start, time, count = None, -period, 0
         for picture in _pictures(container, stream, faults):
             check_size((picture.width, picture.height), str(path))
-            if picture.pts is None or stream.time_base is None:
+            if picture.pts is None or not stream.time_base:
                 time += period
             else:
                 time = picture.pts * stream.time_base
@@ -80,7 +83,7 @@ def kept_frames(parts: list[Path]) -> Iterator[Frame]:
 def _open(path: Path, faults: set[str]) -> Iterator[tuple[InputContainer, VideoStream]]:
     try:
         with _noting_matroska_errors(faults):
-            container = av.open(f"file:{path}", options=_OPEN_OPTIONS, metadata_errors="replace")
+            container = av.open(f"file:{path}", options=_OPEN_OPTIONS, **ANY_METADATA)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except av.FFmpegError as error:

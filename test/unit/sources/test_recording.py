@@ -24,12 +24,13 @@ SECOND = 10**9
 TYPES = get_typestore(Stores.ROS2_JAZZY)
 
 
-def write_video(path, times_ms, *, size_wh=(64, 48), rotation=0, codec="libx264", options=None):
+def write_video(path, times_ms, *, size_wh=(64, 48), rotation=0, codec="libx264", options=None, title=""):
     """Noise with a white top left corner."""
     random = np.random.default_rng(0)
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, 25, options={"g": "5"})
-        stream.width, stream.height = size_wh
+        container.metadata["title"] = stream.metadata["title"] = title
+        stream.codec_context.width, stream.codec_context.height = size_wh
         stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
@@ -79,6 +80,19 @@ def test_video_keeps_its_own_uneven_times(tmp_path, monkeypatch, name):
     for _ in range(2):
         assert [frame.stamp_ns // 10**6 for frame in recording] == [0, 40, 80, 500, 540, 2000]
     assert len({frame.name for frame in recording}) == 6
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_a_videos_metadata_need_not_be_utf_8(tmp_path, name):
+    path = write_video(tmp_path / name, [0, 40, 80], title="Recif")
+    assert b"Recif" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Recif", "Récif".encode("latin-1")))
+    assert len(list(open_recording(path))) == 3
+
+
+def test_a_bare_stream_is_timed_by_its_frame_rate(tmp_path):
+    recording = open_recording(write_video(tmp_path / "a.h264", [0, 40, 80]))
+    assert [frame.stamp_ns // 10**6 for frame in recording] == [0, 40, 80]
 
 
 def test_video_is_turned_upright(tmp_path):

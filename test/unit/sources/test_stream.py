@@ -31,7 +31,7 @@ def rtp_packets(shades):
         sink, "w", format="rtp", options={"packetsize": "600", "rtpflags": "skip_rtcp"}
     ) as container:
         video = container.add_stream("libx264", 30, options={"tune": "zerolatency", "g": "1", "threads": "1"})
-        video.width, video.height = 96, 64
+        video.codec_context.width, video.codec_context.height = 96, 64
         for shade in shades:
             noise[:32] = shade
             container.mux(video.encode(av.VideoFrame.from_ndarray(noise, "bgr24")))
@@ -167,14 +167,15 @@ def test_a_malformed_url(url):
 
 def serve_rtsp(connection, pictures):
     """Answers one client, plays the pictures over TCP, and stays silent until the client leaves."""
-    sdp = "v=0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:video\r\n"
+    # The title is sent in Latin-1, so it is not valid UTF-8.
+    sdp = "v=0\r\ns=Caméra\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:video\r\n"
     with connection, connection.makefile("r") as requests, suppress(OSError):
         while method := requests.readline().partition(" ")[0]:
             headers = dict(line.split(": ", 1) for line in iter(lambda: requests.readline().strip(), ""))
             body = sdp if method == "DESCRIBE" else ""
             connection.sendall(
                 f"RTSP/1.0 200 OK\r\nCSeq: {headers['CSeq']}\r\nSession: 1\r\nContent-Length: {len(body)}\r\n"
-                f"Transport: RTP/AVP/TCP;unicast;interleaved=0-1\r\n\r\n{body}".encode()
+                f"Transport: RTP/AVP/TCP;unicast;interleaved=0-1\r\n\r\n{body}".encode("latin-1")
             )
             if method == "PLAY":
                 for packet in (packet for packets in pictures for packet in packets):
