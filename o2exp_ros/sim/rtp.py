@@ -44,8 +44,9 @@ class RtpSender:
                 "x264-params": f"keyint={max(1, round(fps))}:scenecut=0:repeat-headers=1",
             },
         )
-        self._stream.width, self._stream.height = size_wh
-        self._stream.pix_fmt = "yuv420p"
+        encoder = self._stream.codec_context
+        encoder.width, encoder.height = size_wh
+        encoder.pix_fmt = "yuv420p"
 
     def send(self, bgr: np.ndarray) -> None:
         """Encode one (H, W, 3) uint8 picture and send it at once."""

@@ -34,10 +34,11 @@ class Film:
 
     def add(self, stamp_ns: int, bgr: np.ndarray, caption: str) -> None:
         """Every picture is fitted into the first one's size."""
+        encoder = self._stream.codec_context
         if self._last_ns is None:
             self._last_ns = stamp_ns
-            self._stream.height, self._stream.width = (max(2, side // 2 * 2) for side in bgr.shape[:2])
-        size_wh = self._stream.width, self._stream.height
+            encoder.height, encoder.width = (max(2, side // 2 * 2) for side in bgr.shape[:2])
+        size_wh = encoder.width, encoder.height
         bgr = np.array(ImageOps.pad(Image.fromarray(bgr), size_wh))
         draw_label(bgr, caption, (0, bgr.shape[0]), UNKNOWN_BGR)
         frame = av.VideoFrame.from_ndarray(bgr, format="bgr24")
