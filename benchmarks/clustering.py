@@ -20,7 +20,6 @@ from o2exp_ros.evaluation.metrics import cluster_scores
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.model.model_file import read_whole_model
 from o2exp_ros.sources.datasets import read_dataset
-from o2exp_ros.structures.classes import BACKGROUND
 
 
 def main() -> None:
@@ -28,12 +27,12 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", type=Path)
     args, settings, cells = parser.parse_args(), Settings(), defaultdict(list)
-    engine = Detector(read_whole_model(args.model), settings.detect)
+    detector = Detector(read_whole_model(args.model), settings)
     printed = replace(settings.cluster, neighbours=20, least_density=0.7, stop_ratio=0)
     for site, species in SITES.items():
         images = read_dataset(args.data / site / "dive.json", args.data / site / "dive").images
-        samples = measure(engine, images, KNOWN, species).samples
-        objects = samples[samples.labels != BACKGROUND]
+        samples = measure(detector, images, KNOWN, species).samples
+        objects = samples.learned
         features = dive_space(samples, 0.5)(objects.embeddings)
         by_radius = [
             DBSCAN(eps, min_samples=8, metric="cosine").fit_predict(features)

@@ -25,13 +25,13 @@ from vision_msgs.msg import Detection2DArray
 
 from o2exp_ros import msg
 from o2exp_ros.config.reading import read_settings
-from o2exp_ros.mission.reader import DATABASE
+from o2exp_ros.mission.database import DATABASE
+from o2exp_ros.mission.reader import WAITING
 from o2exp_ros.ros.graph_node import NEWEST, QUEUED
 from o2exp_ros.ros.launch_config import LaunchConfig
 from o2exp_ros.ros.supervisor import Supervisor
 from o2exp_ros.sim.vehicle import free_ports
 from o2exp_ros.sources.recording import open_recording
-from o2exp_ros.structures.classes import UNKNOWN
 
 _FRAMES_PER_PICTURE = 6
 _SETTLING_S = 5.0  # the decoder waits for a key frame
@@ -73,7 +73,7 @@ def listen(log: Log, dive: LaunchConfig, watched: bool) -> rclpy.node.Node:
         waiting = 0
         if status.state == status.RUNNING:
             with closing(sqlite3.connect(dive.mission / DATABASE)) as db:
-                (waiting,) = db.execute("SELECT count(*) FROM samples WHERE label = ?", (UNKNOWN,)).fetchone()
+                (waiting,) = db.execute(f"SELECT count(*) FROM samples WHERE {WAITING}").fetchone()
         log.statuses.append((time.time(), status.state, status.message, waiting))
 
     node = rclpy.create_node("benchmark", namespace=dive.absolute_namespace)

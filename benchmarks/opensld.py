@@ -56,19 +56,21 @@ def detect_alone(
     return Detections.joined([named, unexplained(unknown, named[named.scores >= detect.class_score])])
 
 
-def trained(engine: Detector, crops: Crops, variants: dict[str, Settings], steps: int) -> dict[str, OpenSLD]:
+def trained(
+    detector: Detector, crops: Crops, variants: dict[str, Settings], steps: int
+) -> dict[str, OpenSLD]:
     heads, optimisers = {}, {}
     for name, settings in variants.items():
         torch.manual_seed(settings.train.seed)
         head = OpenSLD(
-            channels=engine.backend.network.trunk.channels, settings=settings.model, classes=len(KNOWN)
+            channels=detector.backend.network.trunk.channels, settings=settings.model, classes=len(KNOWN)
         )
-        heads[name] = head.to(engine.backend.network.device, memory_format=torch.channels_last)
+        heads[name] = head.to(detector.backend.network.device, memory_format=torch.channels_last)
         optimisers[name] = torch.optim.AdamW(head.parameters(), weight_decay=0.02, fused=True)
     for step in range(steps):
-        pixels, targets = (part.to(engine.backend.network.device) for part in crops.batch(step))
+        pixels, targets = (part.to(detector.backend.network.device) for part in crops.batch(step))
         with torch.no_grad():
-            maps = engine.backend.network.trunk(pixels)
+            maps = detector.backend.network.trunk(pixels)
         for name, settings in variants.items():
             torch.manual_seed(step)
             optimisers[name].param_groups[0]["lr"] = settings.train.learning_rate * rate_factor(step, steps)
@@ -89,19 +91,19 @@ def main() -> None:
     args = parser.parse_intermixed_args()
     prepare_process()
     settings = overridden(Settings(), {"train.steps": args.steps, "train.seed": args.seed})
-    engine = Detector(read_whole_model(args.model), replace(settings.detect, engine="torch"))
+    detector = Detector(read_whole_model(args.model), overridden(settings, {"detect.engine": "torch"}))
     variants = {name: overridden(settings, VARIANTS[name]) for name in args.variants}
-    heads = trained(engine, Crops(read_dataset(args.outlined), KNOWN, settings), variants, args.steps)
+    heads = trained(detector, Crops(read_dataset(args.outlined), KNOWN, settings), variants, args.steps)
 
     runs = {name: (head, settings.detect) for name, head in heads.items()}
     for name, share in {"classification": 0.0, "centerness": 1.0, "both cues": 0.5}.items():
-        runs[name] = engine.backend.network.opensld, replace(settings.detect, centerness=share)
+        runs[name] = detector.backend.network.opensld, replace(settings.detect, centerness=share)
     results = {name: [] for name in runs}
     for site in SITES:
-        pictures, truths = dive_frames(args.data / site, engine)
+        pictures, truths = dive_frames(args.data / site, detector)
         found = {name: [] for name in runs}
         for bgr in pictures:
-            maps = engine.maps(bgr)
+            maps = detector.features(bgr).maps
             for name, (head, detect) in runs.items():
                 found[name].append(detect_alone(head, maps, bgr.shape[:2], detect))
         for name in runs:

@@ -24,14 +24,17 @@ from o2exp_ros.config.reading import overridden
 from o2exp_ros.config.settings import Settings
 from o2exp_ros.geometry.feature_space import unit
 from o2exp_ros.inference.detector import Detector
-from o2exp_ros.mission.reader import DATABASE, Mission
+from o2exp_ros.mission.database import DATABASE
+from o2exp_ros.mission.reader import Mission
+from o2exp_ros.mission.recorder import MissionRecorder
 from o2exp_ros.mission.updates import Result
 from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.perception.pipeline import FramePipeline
+from o2exp_ros.sources.identity import described
 from o2exp_ros.sources.recording import open_recording, spread_frames
-from o2exp_ros.structures.classes import UNKNOWN, with_discovered
-from o2exp_ros.structures.samples import Keyframe
+from o2exp_ros.structures.classes import with_discovered
+from o2exp_ros.structures.observation import Observation, Source, SourceKind
 
 # Made-up classes are like the base classes, so they would fail the check for forgetting.
 SETTINGS = overridden(Settings(), {"learn.most_forgetting": 1})
@@ -43,18 +46,14 @@ CASES = {
 }
 
 
-def record(recordings: list[Path], folder: Path) -> list[Keyframe]:
-    keyframes = []
-    with MissionWriter(folder, None, SETTINGS.sample) as mission:
-        observer = FramePipeline(
-            Detector(mission.newest_model(), SETTINGS.detect), SETTINGS.sample, first_track=1
-        )
-        for frame in (frame for path in recordings for frame in open_recording(path)):
-            found = observer.observe(glance := observer.glance(frame))
-            if (keyframe := observer.sample(glance, found)) is not None:
-                mission.add_keyframe(keyframe)
-                keyframes.append(keyframe)
-    return keyframes
+def record(recordings: list[Path], folder: Path) -> list[Observation]:
+    with MissionWriter(folder) as mission:
+        pipeline, observations = FramePipeline(Detector(mission.newest_model()), first_track=1), []
+        for path in recordings:
+            frames = described(open_recording(path), Source(SourceKind.FILE, path.name, str(path), ""))
+            observations += [pipeline(*frame) for frame in frames]
+        MissionRecorder(mission, SETTINGS).record(observations)
+    return observations
 
 
 def with_more_classes(base: ModelFile, count: int, rng: np.random.Generator) -> ModelFile:
@@ -79,23 +78,35 @@ def enlarge(folder: Path, classes: int, samples: int, tracks: int) -> None:
         base, real = mission.model(0), mission.snapshot().samples
         mission.commit(Result(0, with_more_classes(base, classes, rng), real[:0], real[:0]))
     # Features shuffled among the samples keep their statistics, and resemble no animal.
-    shuffled = rng.permuted(real.embeddings[real.labels == UNKNOWN], axis=0).astype("<f2")
+    shuffled = rng.permuted(real.embeddings[real.is_waiting], axis=0).astype("<f2")
     labels = cycle(range(len(base.classes), len(base.classes) + classes))
     with closing(sqlite3.connect(folder / DATABASE)) as db, db:
         rows = ((n, next(labels), shuffled[n % len(shuffled)].tobytes()) for n in range(samples))
-        db.executemany("INSERT INTO samples VALUES (NULL, 0, 1000000 + ?, ?, 0.6, 0, 0, 50, 50, ?)", rows)
-        db.executemany("INSERT INTO tracks VALUES (?, 0, 0, 1, 1)", ((10**6 + n,) for n in range(tracks)))
+        db.executemany(
+            "INSERT INTO samples VALUES (NULL, 0, 1000000 + ?, 0, ?, 0, 0.6, 0, 0, 50, 50, 1, ?)", rows
+        )
+        for insert in (
+            "INSERT INTO tracks (id, recording, first_stamp_ns, seconds, weight) VALUES (?, 1, 0, 1, 1)",
+            "INSERT INTO evidence VALUES (?, 0, 1)",
+        ):
+            db.executemany(insert, ((10**6 + n,) for n in range(tracks)))
 
 
-def storing_share(folder: Path, keyframes: list[Keyframe]) -> float:
-    """Of a core, for what `sample_buffer` does in two seconds: four keyframes, and counting the tracks."""
-    with MissionWriter(shutil.copytree(folder, Path(f"{folder} copy")), None, SETTINGS.sample) as mission:
-        start = time.process_time()
-        for number, keyframe in enumerate(keyframes):
-            mission.add_keyframe(replace(keyframe, jpeg=keyframe.jpeg + b"new"))
-            if number % 4 == 0:
-                mission.class_counts(mission.classes())
-        return (time.process_time() - start) / (len(keyframes) / 2)
+def storing_share(folder: Path, observations: list[Observation]) -> float:
+    """Of a core, for recording a second's two sampled frames."""
+    source = Source(SourceKind.STREAM, "again", "again", "")
+    with MissionWriter(shutil.copytree(folder, Path(f"{folder} copy"))) as mission:
+        recorder, start = MissionRecorder(mission, SETTINGS), time.process_time()
+        for seen in (seen for seen in observations if seen.keyframe):
+            frame = replace(seen.frame, source=source, fingerprint=seen.frame.fingerprint + b"new")
+            recorder.record(
+                [
+                    replace(
+                        seen, frame=frame, keyframe=replace(seen.keyframe, jpeg=seen.keyframe.jpeg + b"new")
+                    )
+                ]
+            )
+        return (time.process_time() - start) / (sum(bool(seen.keyframe) for seen in observations) / 2)
 
 
 def update(folder: Path) -> str:
@@ -103,7 +114,7 @@ def update(folder: Path) -> str:
     from o2exp_ros.learning.update import run_update
 
     with MissionWriter(folder, None, SETTINGS.sample) as mission:
-        waiting, start = (mission.snapshot().samples.labels == UNKNOWN).sum(), time.perf_counter()
+        waiting, start = mission.snapshot().samples.is_waiting.sum(), time.perf_counter()
         outcome = run_update(mission, partial(label_samples, settings=SETTINGS.cluster), SETTINGS)
     seconds, status = time.perf_counter() - start, Path("/proc/self/status").read_text()
     peak_mb = int(status.partition("VmHWM:")[2].split()[0]) / 1000
@@ -117,15 +128,17 @@ def main() -> None:
     from o2exp_ros.evaluation.speed.timing import Entrant, Ours, interleaved
 
     with tempfile.TemporaryDirectory() as work:
-        keyframes = record(recordings, Path(work) / "recorded")
+        observations = record(recordings, Path(work) / "recorded")
         entrants = {}
         for name, (classes, samples, tracks) in CASES.items():
             folder = shutil.copytree(Path(work) / "recorded", Path(work) / name)
             if classes:
                 enlarge(folder, classes, samples, tracks)
-            print(f"{name}: storing takes {storing_share(folder, keyframes[:40]):.1%} of a core", flush=True)
+            print(
+                f"{name}: storing takes {storing_share(folder, observations[:40]):.1%} of a core", flush=True
+            )
             with Mission(folder) as mission:
-                entrants[name] = Entrant(Ours(Detector(mission.newest_model(), SETTINGS.detect)), 10)
+                entrants[name] = Entrant(Ours(Detector(mission.newest_model(), SETTINGS)), 10)
         frames = spread_frames(open_recording(recordings[0]), 40, lambda bgr: bgr)
         for name, (seconds, _) in interleaved(entrants, frames, 10).items():
             print(f"{name}: a frame takes {1e3 * np.median(seconds):.1f} ms", flush=True)

@@ -19,14 +19,14 @@ SITES = {
 _MAX_FRAMES = 110
 
 
-def dive_frames(site: Path, engine: Detector) -> tuple[list[np.ndarray], list[Truth]]:
+def dive_frames(site: Path, detector: Detector) -> tuple[list[np.ndarray], list[Truth]]:
     """Evenly spaced frames at the detector's size. The novel species' labels follow the known ones."""
     images = sorted(read_dataset(site / "dive.json", site / "dive").images, key=lambda image: image.path)
     labels = {name: n for n, name in enumerate(KNOWN + SITES[site.name])}
     pictures, truths = [], []
     for image in images[:: -(-len(images) // _MAX_FRAMES)]:
         original = read_image(image.path)
-        pictures.append(engine.fitted(original))
+        pictures.append(detector.fitted(original))
         xyxy = image.xyxy * max(pictures[-1].shape) / max(original.shape)
         truths.append(Truth(xyxy, np.array([labels.get(name, IGNORED) for name in image.names], int)))
     return pictures, truths

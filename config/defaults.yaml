@@ -27,7 +27,7 @@ sample:
   # Most unknown objects sampled from a frame [1, 100]
   per_frame: 10
   # Best views kept of each track [1, 100]
-  views_per_track: 3
+  views_per_track: 6
   # Most samples waiting for a class; the weak and old go first [10, 5000]
   capacity: 1500
 

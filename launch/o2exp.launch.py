@@ -70,7 +70,7 @@ def read_config(given: dict[str, str]) -> LaunchConfig:
         settings=read_settings(path("config")),
         params_file=path("params_file"),
         period=number("period") if given["period"] else None,
-        footage=PlaybackOptions(
+        playback=PlaybackOptions(
             fps=number("fps"),
             topic=given["topic"],
             tlog=str(path("tlog") or ""),
@@ -82,7 +82,7 @@ def read_config(given: dict[str, str]) -> LaunchConfig:
 
 
 def graph(context: LaunchContext) -> list[Action]:
-    dive, restarted = read_config(context.launch_configurations), set()
+    config, restarted = read_config(context.launch_configurations), set()
 
     def stop_on_bad_input(event: ProcessExited, _: LaunchContext) -> list[Action]:
         """At a node's first start only: once the dive is under way, its trouble must not end the others."""
@@ -94,17 +94,17 @@ def graph(context: LaunchContext) -> list[Action]:
         Node(
             package="o2exp_ros",
             executable=name,
-            namespace=dive.absolute_namespace,
+            namespace=config.absolute_namespace,
             parameters=[
                 {key: ParameterValue(value, value_type=type(value)) for key, value in values.items()}
             ],
-            ros_arguments=dive.ros_arguments,
+            ros_arguments=config.ros_arguments,
             output="screen",
             on_exit=stop_on_bad_input,
             respawn=True,
             respawn_delay=RESTART_DELAY_S,
         )
-        for name, values in prepare_launch(dive).items()
+        for name, values in prepare_launch(config).items()
     ]
     if context.launch_configurations["rviz"].lower() == "true":
         view = get_package_share_path("o2exp_ros") / "config" / "o2exp.rviz"
@@ -112,9 +112,9 @@ def graph(context: LaunchContext) -> list[Action]:
             Node(
                 package="rviz2",
                 executable="rviz2",
-                namespace=dive.absolute_namespace,
-                arguments=["-d", str(view), "-f", frame_name(dive.absolute_namespace, MAP)],
-                parameters=[{"use_sim_time": dive.on_sim_time}],
+                namespace=config.absolute_namespace,
+                arguments=["-d", str(view), "-f", frame_name(config.absolute_namespace, MAP)],
+                parameters=[{"use_sim_time": config.on_sim_time}],
                 remappings=[(f"/{DEFAULT_NAMESPACE}/{topic}", topic) for topic in SHOWN],
             )
         )

@@ -8,3 +8,4 @@ builtin_interfaces/Time stamp
 string state
 string message
 string[] new_classes
+int32[] new_class_ids

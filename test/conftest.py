@@ -2,11 +2,15 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from o2exp_ros.config.process import prepare_process
+from o2exp_ros.mission.reader import Mission
+from support.disks import mounted
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(40 + os.getpid() % 50)
@@ -19,7 +23,7 @@ settings.load_profile("seeded")
 
 
 # `./run test` has two workers. One begins with the tests that run in real time, and the rest give way.
-REAL_TIME = ("test_boat", "test_console_live", "test_graph", "test_rtp", "test_stream")
+REAL_TIME = ("test_boat", "test_console_live", "test_graph", "test_live_counts", "test_rtp", "test_stream")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -93,3 +97,31 @@ def survey(tmp_path_factory):
 @pytest.fixture
 def mission(survey, tmp_path):
     return shutil.copytree(survey[0], tmp_path / "reef")
+
+
+@pytest.fixture(scope="session")
+def pan(tmp_path_factory):
+    """A steady pan over urchins and a few sponges: its pictures, its bag, and what `explore` made of that."""
+    from support.graphs import O2EXP
+    from support.missions import tracks_by_class
+    from support.scenes import PAN_FPS, views, write_bag
+
+    folder, shown = tmp_path_factory.mktemp("pan"), views(("echinus", "sponge"), 140, 6, step_s=0.1)
+    bag = write_bag(folder / "bag", pictures := [view.bgr for view in shown], PAN_FPS)
+    (config := folder / "c.yaml").write_text("cluster: {least_tracks: 1000}")
+    subprocess.run([*O2EXP, "explore", bag, "--mission", folder / "mission", "--config", config], check=True)
+    with Mission(folder / "mission") as mission:
+        urchins = tracks_by_class(mission)[0]
+    truth = {
+        n for view in shown for n in view.ids[(np.array(view.kinds) == "echinus") & (view.visible > 0.5)]
+    }
+    assert urchins == pytest.approx(len(truth), abs=1) and urchins > 5
+    return SimpleNamespace(
+        pictures=pictures, bag=bag, mission=folder / "mission", urchins=urchins, config=config
+    )
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    with mounted(tmp_path / "disk", 60) as disk:
+        yield disk

@@ -51,11 +51,11 @@ def bench(
     from o2exp_ros.evaluation.speed.comparison import compare, hardware, report
     from o2exp_ros.inference.detector import Detector
 
-    engine = Detector(weights, settings.detect)
-    size = "{1}x{0}".format(*engine.fitted(frames[0]).shape)
+    detector = Detector(weights, settings)
+    size = "{1}x{0}".format(*detector.fitted(frames[0]).shape)
     origin = source or "the simulator"
     print(f"Frames: {len(frames)} of {shape[1]}x{shape[0]} from {origin}, scaled to {size}")
-    print(*hardware(engine), "", sep="\n", flush=True)
+    print(*hardware(detector), "", sep="\n", flush=True)
     if peers and not find_spec("ultralytics"):
         print("YOLO11n is left out: it needs the extra `bench` (ultralytics-opencv-headless).\n", flush=True)
-    print(*report(compare(engine, frames, rounds, peers=peers)), sep="\n")
+    print(*report(compare(detector, frames, rounds, peers=peers)), sep="\n")

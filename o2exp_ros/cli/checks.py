@@ -16,18 +16,19 @@ import numpy as np
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.process import share_cores
 from o2exp_ros.config.settings import Settings
-from o2exp_ros.geometry.camera import Camera
+from o2exp_ros.geometry.camera import configured_calibration
 from o2exp_ros.inference.detector import Detector
+from o2exp_ros.inference.mask import read_mask
 from o2exp_ros.mission.creation import check_writable, starting_model
 from o2exp_ros.perception.pipeline import FramePipeline
-from o2exp_ros.perception.static_filter import read_mask
 from o2exp_ros.ros.names import MAVLINK_ADVICE, NO_MAVLINK, TOPIC_PREFIX, video_advice
 from o2exp_ros.sim.seabed import Seabed
 from o2exp_ros.sources.mavlink import Decoder, packets
 from o2exp_ros.sources.stream import Link, public_url, stream_frames
 from o2exp_ros.sources.udp import listen
 from o2exp_ros.structures.classes import listed
-from o2exp_ros.structures.frame import Frame
+from o2exp_ros.structures.frame import size_of
+from o2exp_ros.structures.observation import FrameInfo, Source, SourceKind
 
 _MIN_FPS = 5.0  # below this, tracks break and counts rise
 _MAX_LOST = 0.01
@@ -139,13 +140,16 @@ def _disk(folder: Path, bytes_per_s: float, settings: Settings) -> Finding:
     return Finding(seen)
 
 
-def _frame_rate(engine: Detector, video: _Video, settings: Settings) -> Finding:
-    bgr = engine.fitted(Seabed().view(0).bgr if video.bgr is None else video.bgr)
-    observer = FramePipeline(engine, settings.sample, first_track=1)
+def _frame_rate(detector: Detector, video: _Video) -> Finding:
+    bgr = detector.fitted(Seabed().view(0).bgr if video.bgr is None else video.bgr)
+    pipeline, source = FramePipeline(detector, first_track=1), Source(SourceKind.STREAM, "", "", "")
+    info = FrameInfo(
+        source, number=0, stamp_ns=0, clock_ns=0, period_ns=0, fingerprint=b"", size_wh=size_of(bgr)
+    )
     times: list[float] = []
     while len(times) < 3 or (len(times) < _TIMED_FRAMES and sum(times[1:]) < _TIMED_FRAMES / _MIN_FPS):
         start = time.perf_counter()
-        observer.observe(observer.glance(Frame(bgr, 0, "")))
+        pipeline.track(pipeline.prepare(info, bgr))
         times.append(time.perf_counter() - start)
     fps = 1 / float(np.median(times))
     seen = f"the detector manages {fps:.0f} frames/s" + f", and the camera sends {video.fps:.0f}" * bool(
@@ -169,20 +173,21 @@ def findings(
     source: str, mavlink: str, folder: Path, model: Path | None, settings: Settings, seconds: float
 ) -> Iterator[tuple[str, Finding]]:
     read_mask(settings.sample.mask)
-    Camera(settings.camera)
+    configured_calibration(settings.camera)
     share_cores()  # as the detector will
     logging.getLogger("o2exp_ros.inference").setLevel(logging.WARNING)  # the finding names the engine
-    video, engine = _Video(source), None
+    video, detector = _Video(source), None
     with ThreadPoolExecutor(1) as pool:
         telemetry = pool.submit(_tried, _BUSY, lambda: _telemetry(mavlink, seconds))
         yield "video", _tried(_BUSY, lambda: video.listen(seconds))
         yield "telemetry", telemetry.result()
     try:
-        engine = Detector(starting_model(folder, model), settings.detect)
+        detector = Detector(starting_model(folder, model), settings)
         yield (
             "model",
             Finding(
-                f"{', '.join(info.name for info in listed(engine.classes))}; on {engine.backend.description}"
+                ", ".join(info.name for info in listed(detector.classes))
+                + f"; on {detector.backend.description}"
             ),
         )
     except InputError as error:
@@ -193,5 +198,5 @@ def findings(
     yield "disk", _tried("choose another --mission", lambda: _disk(folder, video.bytes_per_s, settings))
     yield (
         "frame rate",
-        _frame_rate(engine, video, settings) if engine else Finding("not timed", "mend the model first"),
+        _frame_rate(detector, video) if detector else Finding("not timed", "mend the model first"),
     )

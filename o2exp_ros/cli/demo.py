@@ -12,7 +12,7 @@ from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.reading import overridden, read_settings
 from o2exp_ros.config.settings import Settings
 from o2exp_ros.mission.creation import dated_folder
-from o2exp_ros.mission.reader import DATABASE
+from o2exp_ros.mission.database import DATABASE
 from o2exp_ros.ros.names import DEFAULT_NAMESPACE
 from o2exp_ros.sources.recording import open_recording
 

@@ -1,4 +1,4 @@
-"""The demo's dive: the simulated vehicle streams, the graph works, and the audience reports."""
+"""The demo's dive: the simulated vehicle streams, the graph works, and the monitor reports."""
 
 import socket
 import time
@@ -10,6 +10,7 @@ import numpy as np
 
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.settings import Settings
+from o2exp_ros.mission.animals import animals
 from o2exp_ros.mission.reader import Mission
 from o2exp_ros.ros.demo_monitor import DemoMonitor
 from o2exp_ros.ros.launch_config import LaunchConfig
@@ -20,15 +21,14 @@ from o2exp_ros.sim.scenarios import SCENARIOS
 from o2exp_ros.sim.story import Story
 from o2exp_ros.sim.vehicle import at_camera_rate, free_ports, stream
 from o2exp_ros.sources.recording import Recording
-from o2exp_ros.survey.counts import animals
 from o2exp_ros.survey.film import Film
 
 _WAIT_S = 300.0
 
 
 class _Reporter:
-    def __init__(self, graph: Supervisor, audience: DemoMonitor) -> None:
-        self._graph, self._audience, self._start = graph, audience, time.monotonic()
+    def __init__(self, graph: Supervisor, monitor: DemoMonitor) -> None:
+        self._graph, self._monitor, self._start = graph, monitor, time.monotonic()
         self.updating = False
         self.finished = self.discovered = 0
 
@@ -37,8 +37,8 @@ class _Reporter:
 
     def follow_updates(self) -> None:
         self._graph.tend()
-        while not self._audience.updates.empty():
-            status = self._audience.updates.get()
+        while not self._monitor.updates.empty():
+            status = self._monitor.updates.get()
             if status.state != status.IDLE:
                 self.say(f"  {status.message}")
                 self.updating = status.state == status.RUNNING
@@ -55,7 +55,7 @@ class _Reporter:
 
 
 def _play_story(
-    port: int, send: Callable[[bytes], int], audience: DemoMonitor, reporter: _Reporter, film: Film
+    port: int, send: Callable[[bytes], int], monitor: DemoMonitor, reporter: _Reporter, film: Film
 ) -> Story:
     story, autopilot, caption = Story(), Autopilot(), ""
     for _ in stream(story.pictures(), port):
@@ -64,10 +64,10 @@ def _play_story(
         story.discovered, story.updates = reporter.discovered, reporter.finished
         if story.caption != caption:
             reporter.say(caption := story.caption)
-        while not audience.sightings.empty():
-            story.note(*audience.sightings.get())
-        while not audience.pictures.empty():
-            film.add(*audience.pictures.get(), caption + " (updating)" * reporter.updating)
+        while not monitor.sightings.empty():
+            story.note(*monitor.sightings.get())
+        while not monitor.pictures.empty():
+            film.add(*monitor.pictures.get(), caption + " (updating)" * reporter.updating)
     print("\nWhat the graph mostly called each simulated kind. This shows the loop; it is not accuracy.")
     for number in range(len(SCENARIOS)):
         called = ", ".join(f"{kind} = {name}" for kind, name in story.usual_names(number).items())
@@ -88,16 +88,16 @@ def _print_survey(story: Story, folder: Path) -> None:
 
 
 def _play_footage(
-    footage: Recording, port: int, audience: DemoMonitor, reporter: _Reporter, film: Film
+    footage: Recording, port: int, monitor: DemoMonitor, reporter: _Reporter, film: Film
 ) -> None:
     reporter.say("Streaming the footage")
     for _ in stream(at_camera_rate(footage), port):
         reporter.follow_updates()
-        while not audience.pictures.empty():
-            film.add(*audience.pictures.get(), "updating" if reporter.updating else "detecting")
+        while not monitor.pictures.empty():
+            film.add(*monitor.pictures.get(), "updating" if reporter.updating else "detecting")
     reporter.wait(lambda: not reporter.updating, "the update")
     finished = reporter.finished
-    audience.ask_for_update()
+    monitor.ask_for_update()
     reporter.wait(lambda: reporter.finished > finished, "the last update")
 
 
@@ -123,18 +123,18 @@ def fly(
     )
     with ExitStack() as stack:
         graph = stack.enter_context(Supervisor(dive))
-        audience = stack.enter_context(DemoMonitor(dive.absolute_namespace))
-        reporter = _Reporter(graph, audience)
+        monitor = stack.enter_context(DemoMonitor(dive.absolute_namespace))
+        reporter = _Reporter(graph, monitor)
         reporter.say("Starting the graph; watch it in the console or in RViz")
-        reporter.wait(audience.ready, "the graph to start")
+        reporter.wait(monitor.ready, "the graph to start")
         film = stack.enter_context(Film(video))
         if footage is None:
             link = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
             story = _play_story(
-                port, lambda data: link.sendto(data, ("127.0.0.1", mavlink_port)), audience, reporter, film
+                port, lambda data: link.sendto(data, ("127.0.0.1", mavlink_port)), monitor, reporter, film
             )
         else:
-            _play_footage(footage, port, audience, reporter, film)
+            _play_footage(footage, port, monitor, reporter, film)
     if story:
         _print_survey(story, folder)
     return video

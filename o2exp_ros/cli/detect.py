@@ -9,11 +9,10 @@ from typer import Option
 from o2exp_ros.cli.options import Config, Fps, MissionModel, Model, Source, Topic, check_output, chosen_models
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.reading import read_settings
+from o2exp_ros.inference.detector import Detector
 from o2exp_ros.model.model_file import ModelFile
-from o2exp_ros.sources.files import write_atomically
 from o2exp_ros.sources.recording import open_recording
-from o2exp_ros.structures.classes import label_names
-from o2exp_ros.survey.coco import CocoFile
+from o2exp_ros.survey.coco import coco_file
 
 
 def detect(
@@ -38,14 +37,8 @@ def detect(
     if out.exists() and out.suffix.lower() != ".json":
         raise InputError(f"{out}: exists and is not a .json file; it is left as it is")
 
-    from o2exp_ros.inference.detector import Detector
-
-    engine = Detector(weights, settings.detect)
-    find = engine.sightings if min_score is None else engine.detect
-    coco = CocoFile(label_names(weights.classes))
-    for frame in tqdm(recording, "Detecting", recording.frame_count, unit="frame", disable=None):
-        bgr = engine.fitted(frame.bgr)
-        found = find(engine.maps(bgr), bgr.shape[:2]).rescaled(bgr, frame.bgr)
-        coco.add(frame.name, frame.bgr, found[found.scores >= (min_score or 0)], scored=True)
-    write_atomically(out, coco.to_bytes())
-    print(f"{len(coco.boxes)} detections in {len(coco.images)} frames: {out}")
+    detector = Detector(weights, settings)
+    with coco_file(out, detector.names) as coco:
+        for frame in tqdm(recording, "Detecting", recording.frame_count, unit="frame", disable=None):
+            coco.add(frame.name, frame.bgr, detector(frame.bgr, min_score), scored=True)
+    print(f"{coco.box_count} detections in {coco.image_count} frames: {out}")

@@ -10,6 +10,7 @@ from typer import Option
 from o2exp_ros.cli.options import Config, DatasetPath, Images, MissionModel, Model, chosen_models, split_names
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.reading import read_settings
+from o2exp_ros.inference.mask import read_mask
 from o2exp_ros.sources.datasets import read_dataset
 from o2exp_ros.sources.files import write_atomically
 from o2exp_ros.structures.classes import UNKNOWN_NAME, listed, name_key
@@ -45,6 +46,7 @@ def evaluate(
 ) -> None:
     """Measure a model on a labelled data set: known and unknown objects, learned classes and clusters."""
     settings, data = read_settings(config), read_dataset(dataset, images)
+    read_mask(settings.sample.mask)
     base, current = chosen_models(mission, model)
     if bool(task) != (teach_from is not None):
         raise InputError("give --task and --teach-from together")

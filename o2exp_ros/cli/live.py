@@ -17,7 +17,7 @@ from o2exp_ros.cli.options import (
     StartTime,
     Tlog,
     Topic,
-    footage,
+    playback,
 )
 from o2exp_ros.config.reading import read_settings
 from o2exp_ros.mission.creation import dated_folder
@@ -57,7 +57,7 @@ def live(
     from o2exp_ros.ros.launch_config import LaunchConfig
     from o2exp_ros.ros.supervisor import Supervisor
 
-    dive = LaunchConfig(
+    launch = LaunchConfig(
         source=source,
         mavlink=mavlink or "",
         mission=mission or dated_folder(),
@@ -66,7 +66,7 @@ def live(
         period=period,
         model=model,
         namespace=namespace,
-        footage=footage(fps, topic, tlog, start_time),
+        playback=playback(fps, topic, tlog, start_time),
         loop=loop,
         use_sim_time=use_sim_time,
         record=record,
@@ -74,9 +74,11 @@ def live(
         role=role,
         log_level=log_level,
     )
-    with contextlib.suppress(KeyboardInterrupt), Supervisor(dive) as graph:
+    with contextlib.suppress(KeyboardInterrupt), Supervisor(launch) as graph:
         print(
-            f"Training for {dive.absolute_namespace}" if role == "trainer" else f"Mission: {dive.mission}",
+            f"Training for {launch.absolute_namespace}"
+            if role == "trainer"
+            else f"Mission: {launch.mission}",
             flush=True,
         )
         while True:

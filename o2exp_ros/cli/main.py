@@ -2,12 +2,15 @@
 
 import logging
 import signal
-import sqlite3
 import sys
+from collections import Counter
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from o2exp_ros.cli import (
+    backup,
     bench,
     calibrate,
     check,
@@ -25,6 +28,19 @@ from o2exp_ros.cli import (
 )
 from o2exp_ros.config.errors import BAD_INPUT_STATUS, InputError
 from o2exp_ros.config.process import prepare_process
+from o2exp_ros.sources.files import in_words
+
+
+class _Command(TyperCommand):
+    """Of an option that is given twice, the parser would silently keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise InputError(f"{option.opts[0]} is given {times} times, but takes one value")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Detect known animals in underwater video, discover new ones, and learn them during the dive.",
@@ -37,14 +53,16 @@ _DIVING = (demo.demo, check.check, live.live, explore.explore, detect.detect, te
 _RESULTS = (
     classes.classes,
     classes.samples,
+    classes.recordings,
     results.console,
     *review.COMMANDS,
     results.report,
     results.export,
+    backup.backup,
 )
 _MODELS = (outline.outline, train.train, calibrate.calibrate, evaluate.evaluate, bench.bench)
 for command in (*_DIVING, *_RESULTS, *_MODELS):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def main() -> None:
@@ -57,6 +75,6 @@ def main() -> None:
             signal.signal(ending, signal.default_int_handler)
     try:
         app(prog_name="o2exp")
-    except (InputError, OSError, sqlite3.DatabaseError) as error:
-        print("o2exp:", " ".join(str(error).splitlines()), file=sys.stderr)
+    except (InputError, OSError) as error:
+        print("o2exp:", " ".join(in_words(error).splitlines()), file=sys.stderr)
         sys.exit(BAD_INPUT_STATUS)

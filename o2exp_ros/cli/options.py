@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from o2exp_ros.config.errors import InputError
-from o2exp_ros.mission.reader import Mission
-from o2exp_ros.model.model_file import ModelFile, read_whole_model
+from o2exp_ros.mission.reader import Mission, read_models
+from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.sources.playback import PlaybackOptions
 
 Source = Annotated[Path, Argument(help="A video, an image, a folder of images or a rosbag2")]
@@ -21,6 +21,7 @@ NewMission = Annotated[
     Path | None, Option(help="The mission folder; by default a new dated one under ./missions")
 ]
 Folder = Annotated[Path, Option(help="The mission folder")]
+RecordingName = Annotated[str, Option(help="As `recordings` lists it; by default the one that was read last")]
 Console = Annotated[
     str | None, Option(help="ADDRESS:PORT of the web console, or none; by default 127.0.0.1:8642")
 ]
@@ -33,7 +34,7 @@ StartTime = Annotated[
 ]
 
 
-def footage(fps: float, topic: str | None, tlog: Path | None, start_time: str | None) -> PlaybackOptions:
+def playback(fps: float, topic: str | None, tlog: Path | None, start_time: str | None) -> PlaybackOptions:
     return PlaybackOptions(
         fps=fps, topic=topic or "", tlog=str(tlog.absolute()) if tlog else "", start_time=start_time or ""
     )
@@ -47,15 +48,11 @@ def split_names(text: str, option: str) -> list[str]:
 
 def chosen_models(mission: Path | None, model: Path | None) -> tuple[ModelFile, ModelFile]:
     """The base model and its newest update, which may be itself."""
-    if mission is None and model is not None and model.is_dir():
-        mission, model = model, None
-    if mission is None:
-        base = read_whole_model(model)
-        return base, base
-    if model is not None:
+    if mission is not None and model is not None:
         raise InputError("give --mission or --model, not both: a mission holds its own model")
-    with Mission(mission) as opened:
-        return opened.model(0), opened.newest_update()
+    if mission is not None:
+        Mission(mission).close()  # a model file is no mission
+    return read_models(mission or model)
 
 
 def check_output(path: Path) -> None:

@@ -12,11 +12,10 @@ from o2exp_ros.cli.options import Config, DatasetPath, Images, check_output
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.reading import read_settings
 from o2exp_ros.sources.datasets import read_dataset
-from o2exp_ros.sources.files import write_atomically
 from o2exp_ros.sources.images import read_image
 from o2exp_ros.structures.classes import UNKNOWN_NAME
 from o2exp_ros.structures.detections import Detections
-from o2exp_ros.survey.coco import CocoFile
+from o2exp_ros.survey.coco import coco_file
 
 
 def outline(
@@ -42,13 +41,14 @@ def outline(
     from o2exp_ros.training.sam_labeller import SamLabeller
 
     sam, names = SamLabeller(teacher), list(dict.fromkeys([*data.classes, UNKNOWN_NAME]))
-    coco = CocoFile(dict(enumerate(names)))
-    for image in tqdm(data.images, "Outlining", unit="image"):
-        things = sam.things(bgr := read_image(image.path), image.xyxy)
-        labels = np.array([names.index(name) for name in image.names + (UNKNOWN_NAME,) * len(things)], int)
-        coco.add(
-            str(image.path), bgr, Detections.labelled(np.reshape([*image.xyxy, *things], (-1, 4)), labels)
-        )
-    write_atomically(out, coco.to_bytes())
-    count = len(coco.boxes) - sum(len(image.names) for image in data.images)
-    print(f"{count} things in {len(coco.images)} images: {out}")
+    with coco_file(out, dict(enumerate(names))) as coco:
+        for image in tqdm(data.images, "Outlining", unit="image"):
+            things = sam.things(bgr := read_image(image.path), image.xyxy)
+            labels = np.array(
+                [names.index(name) for name in image.names + (UNKNOWN_NAME,) * len(things)], int
+            )
+            coco.add(
+                str(image.path), bgr, Detections.labelled(np.reshape([*image.xyxy, *things], (-1, 4)), labels)
+            )
+    count = coco.box_count - sum(len(image.names) for image in data.images)
+    print(f"{count} things in {coco.image_count} images: {out}")

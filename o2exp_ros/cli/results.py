@@ -14,19 +14,15 @@ from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.reading import read_settings
 from o2exp_ros.config.settings import Settings
 from o2exp_ros.console.address import free_address, token_for
+from o2exp_ros.inference.detector import Detector
 from o2exp_ros.mission.reader import Mission
-from o2exp_ros.sources.files import replacing
+from o2exp_ros.sources.files import check_empty, filling, replacing
 
 
 def _check_replaceable(out: Path, *suffixes: str) -> None:
     check_output(out)
     if out.exists() and out.suffix.lower() not in suffixes:
         raise InputError(f"{out}: exists and is not a {suffixes[0]} file; it is left as it is")
-
-
-def _check_empty(folder: Path) -> None:
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder}: exists and is not an empty folder")
 
 
 def console(
@@ -71,18 +67,18 @@ def _table(mission: Mission, kind: str, out: Path) -> str:
 
 
 def _dataset(mission: Mission, kind: str, out: Path, settings: Settings) -> str:
-    from o2exp_ros.inference.detector import Detector
     from o2exp_ros.survey.datasets import write_coco, write_yolo
 
     if is_file := kind == "coco" and out.suffix.lower() == ".json":
         check_new_output(out)
-    _check_empty(folder := out.with_name(f"{out.stem}_images") if is_file else out)
-    engine = Detector(mission.newest_model(), settings.detect)
-    if kind == "yolo":
-        return write_yolo(mission, engine, out)
-    return write_coco(
-        mission, engine, *((out, folder) if is_file else (out / "annotations.json", out / "images"))
-    )
+    check_empty(out.with_name(f"{out.stem}_images") if is_file else out)
+    detector = Detector(mission.newest_model(), settings)
+    if is_file:
+        return write_coco(mission, detector, out, f"{out.stem}_images")
+    with filling(out) as folder:
+        if kind == "yolo":
+            return write_yolo(mission, detector, folder)
+        return write_coco(mission, detector, folder / "annotations.json", "images")
 
 
 def export(
@@ -99,21 +95,19 @@ def export(
     if source and kind != "video":
         raise InputError("--source goes with --format video")
     with Mission(mission) as opened:
-        opened.freeze()
         if kind in ("csv", "geojson"):
+            opened.freeze()
             words = _table(opened, kind, out)
         elif kind != "video":
             words = _dataset(opened, kind, out, settings)
         else:
-            from o2exp_ros.inference.detector import Detector
-            from o2exp_ros.perception.static_filter import read_mask
             from o2exp_ros.sources.recording import open_recording
             from o2exp_ros.survey.video import own_recording, write_video
 
             check_new_output(out)
             recording = open_recording(source, fps=fps, topic=topic) if source else own_recording(opened)
-            engine, mask = Detector(opened.newest_model(), settings.detect), read_mask(settings.sample.mask)
+            detector = Detector(opened.newest_model(), settings)
             with replacing(out) as partial:
                 frames = tqdm(recording, "Drawing", recording.frame_count, unit="frame", disable=None)
-                words = write_video(frames, engine, mask, partial)
+                words = write_video(frames, detector, partial)
     print(f"{words}: {out}")

@@ -1,21 +1,31 @@
 """The review commands. They work during a dive too."""
 
+import getpass
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from o2exp_ros.cli.options import Config, Folder
+from o2exp_ros.cli.options import Config, Folder, RecordingName
 from o2exp_ros.cli.reach import review
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.reading import read_settings
+from o2exp_ros.mission.actions import Request
+from o2exp_ros.sources.files import as_unicode
 
 Name = Annotated[str, Argument(help="A class")]
 
 
-def _do(mission: Path, config: Path | None, action: str, *arguments: str) -> None:
+def _user() -> str:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return as_unicode(getpass.getuser())
+    return ""
+
+
+def _do(mission: Path, config: Path | None, action: str, *arguments: str, recording: str = "") -> None:
     read_settings(config)
-    words = review(mission, action, arguments)
+    words = review(mission, Request(action, arguments, recording, _user()))
     print(words[0].upper() + words[1:])
 
 
@@ -65,10 +75,13 @@ def undo(mission: Folder, config: Config = None) -> None:
 
 
 def site(
-    name: Annotated[str, Argument(help="In any script")], mission: Folder, config: Config = None
+    name: Annotated[str, Argument(help="In any script")],
+    mission: Folder,
+    recording: RecordingName = "",
+    config: Config = None,
 ) -> None:
-    """Name the site."""
-    _do(mission, config, "site", name)
+    """Name a recording's site."""
+    _do(mission, config, "site", name, recording=recording)
 
 
 def transect(
@@ -78,12 +91,13 @@ def transect(
     at: Annotated[
         str, Option(help="ISO 8601, or seconds into a recording; during a dive, by default now")
     ] = "",
+    recording: RecordingName = "",
     config: Config = None,
 ) -> None:
     """Mark the start or the end of a transect."""
     if bool(name) != (mark == "start"):
         raise InputError("expected `transect start NAME` or `transect end`")
-    _do(mission, config, f"{mark}_transect", *filter(None, [name]), at)
+    _do(mission, config, f"{mark}_transect", *filter(None, [name]), at, recording=recording)
 
 
 COMMANDS = (rename, merge, reject, approve, remove, rollback, undo, site, transect)

@@ -8,7 +8,9 @@ from typer import Argument
 from o2exp_ros.cli.classes import print_classes
 from o2exp_ros.cli.options import Config, Images, Model, NewMission
 from o2exp_ros.config.reading import read_settings
-from o2exp_ros.inference.detector import check_engine
+from o2exp_ros.inference.engines import check_engine
+from o2exp_ros.inference.mask import read_mask
+from o2exp_ros.learning.shots import read_shots
 from o2exp_ros.mission.creation import check_writable, dated_folder, starting_model
 from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.sources.datasets import read_dataset
@@ -25,11 +27,12 @@ def teach(
     settings, folder = read_settings(config), mission or dated_folder()
     dataset, start = read_dataset(labels, images), starting_model(folder, model)
     check_engine(start, settings.detect)
+    read_mask(settings.sample.mask)
     check_writable(folder)
 
     from o2exp_ros.learning import teaching
 
-    shots = teaching.read_shots(dataset.images, start, settings.learn.frames)
+    shots = read_shots(dataset.images, start, settings.learn.frames)
     with MissionWriter(folder, model, settings.sample) as writer:
         print(
             f"Mission: {folder}\nLearning from {len(shots.frames)} of {len(dataset.images)} frames",

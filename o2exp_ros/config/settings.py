@@ -85,7 +85,7 @@ class SampleSettings:
     mask: str = setting("", "An image that is black where the picture is to be ignored")
     interval: float = setting(0.5, "Least time between sampled frames of one scene, in seconds", 0, 3600)
     per_frame: int = setting(10, "Most unknown objects sampled from a frame", 1, 100)
-    views_per_track: int = setting(3, "Best views kept of each track", 1, 100)
+    views_per_track: int = setting(6, "Best views kept of each track", 1, 100)
     capacity: int = setting(1500, "Most samples waiting for a class; the weak and old go first", 10, 5000)
 
 

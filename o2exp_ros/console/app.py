@@ -1,7 +1,6 @@
 """The console's routes. It reads the mission from its folder, and the rest from the live graph, if any."""
 
 import logging
-import sqlite3
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,21 +12,27 @@ from flask import Flask, Response, abort, request, url_for
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.console.address import Address, token_for
 from o2exp_ros.console.guard import guard
-from o2exp_ros.mission.reader import COUNTED, Mission
+from o2exp_ros.mission.actions import Request
+from o2exp_ros.mission.animals import class_counts
+from o2exp_ros.mission.pictures import best_pictures
+from o2exp_ros.mission.reader import Mission
+from o2exp_ros.sources.files import as_unicode, in_words
 from o2exp_ros.structures.classes import listed
 from o2exp_ros.structures.times import shown_time
 from o2exp_ros.survey.page import render
-from o2exp_ros.survey.pictures import best_pictures, crop_jpeg
+from o2exp_ros.survey.pictures import CAPTIONS, thumbnail_jpeg
 
+AUTHOR = "console"
 _CROPS = 6
 _LARGEST_REQUEST = 64_000  # bytes
 _THREADS = 8
 
 
-Review = Callable[[str, Sequence[str]], str]  # does an action, and says what it did
+Review = Callable[[Request], str]  # does an action, and says what it did
 
 
 class Graph(Protocol):
+    def recording(self) -> int | None: ...
     def status(self) -> dict[str, Any]: ...
     def next_picture(self) -> tuple[int, bytes] | None: ...
     def freeze(self, number: int) -> bytes: ...
@@ -35,34 +40,35 @@ class Graph(Protocol):
     def pause(self, paused: bool) -> None: ...
 
 
-def _overview(mission: Mission) -> dict[str, Any]:
-    classes, said, last = mission.classes(), mission.review(), mission.last_action()
-    counts = mission.class_counts(classes)
-    firsts = dict(
-        mission.rows(f"SELECT label, min(first_stamp_ns) FROM tracks WHERE {COUNTED} GROUP BY label")
-    )
-    cards = []
-    for info in listed(classes):
-        first = min(
-            (firsts[c.id] for c in classes if c.counts_as == info.id and c.id in firsts), default=None
-        )
+def _overview(mission: Mission, live_recording: int | None) -> dict[str, Any]:
+    mission.freeze()
+    said, last, counts = mission.review(), mission.last_decision(), class_counts(mission)
+    pictures, cards = best_pictures(mission, _CROPS), []
+    for info in listed(mission.classes()):
         crops = [
             {
                 "key": p.key,
-                "url": url_for("crop", key=p.key, keyframe=p.keyframe, box=[round(v) for v in p.xyxy]),
+                "url": url_for("crop", key=p.key, score=f"{p.score:.2f}"),
+                "caption": CAPTIONS[p.evidence],
             }
-            for p in best_pictures(mission, classes, info.id, _CROPS)
+            for p in pictures[info.id]
         ]
+        count = counts[info.id]
         facts = {
-            "count": counts[info.id],
-            "first": None if first is None else shown_time(first),
+            "count": count.tracks,
+            "first": None if count.first_ns is None else shown_time(count.first_ns),
             "crops": crops,
         }
         cards.append({"id": info.id, "name": info.name, "standing": said.standing(info)} | facts)
+    recordings = sorted(mission.recordings(), key=lambda recording: -recording.last_read)
+    running = said.open_transect(live_recording or 0)
     return {
-        "folder": mission.folder.resolve().name,
-        "site": said.site,
-        "transect": said.open_transect and said.open_transect.name,
+        "folder": as_unicode(mission.folder.resolve().name),
+        "site": said.sites.get(live_recording)
+        if live_recording
+        else ", ".join(dict.fromkeys(said.sites.values())),
+        "recordings": [recording.name for recording in recordings],
+        "transect": running and running.name,
         "classes": cards,
         "undo": last and last[3],
         "earlier_model": mission.version_before(),
@@ -87,13 +93,12 @@ def _add_mission_routes(app: Flask, folder: Path, review: Review, graph: Graph |
     @app.get("/api/mission")
     def overview() -> dict[str, Any]:
         with Mission(folder) as mission:
-            return _overview(mission) | {"live": graph is not None}
+            return _overview(mission, graph.recording() if graph else None) | {"live": graph is not None}
 
     @app.get("/crop/<key>")
     def crop(key: str) -> Response:
-        box = [min(max(value, 0), 4096) for value in request.args.getlist("box", int)]
         with Mission(folder) as mission:
-            jpeg = len(box) == 4 and crop_jpeg(mission, key, request.args.get("keyframe", type=int), box)
+            jpeg = thumbnail_jpeg(mission, key)
         return Response(jpeg or abort(404), mimetype="image/jpeg")
 
     @app.get("/report")
@@ -104,8 +109,9 @@ def _add_mission_routes(app: Flask, folder: Path, review: Review, graph: Graph |
     @app.post("/api/review")
     def act() -> dict[str, str]:
         action, arguments = _given("action", str), _given("arguments", list, str)
+        recording = _given("recording", str) if "recording" in request.get_json() else ""
         with one_at_a_time:
-            return {"message": review(action, arguments)}
+            return {"message": review(Request(action, arguments, recording, AUTHOR))}
 
 
 def _add_live_routes(app: Flask, graph: Graph) -> None:
@@ -137,8 +143,8 @@ def _add_live_routes(app: Flask, graph: Graph) -> None:
 def create_app(folder: Path, address: Address, review: Review, graph: Graph | None = None) -> Flask:
     app = Flask(__name__)
     guard(app, *address, token_for(address))
-    for kind in (InputError, OSError, sqlite3.DatabaseError):
-        app.register_error_handler(kind, lambda error: ({"error": str(error)}, 400))
+    for kind in (InputError, OSError):
+        app.register_error_handler(kind, lambda error: ({"error": in_words(error)}, 400))
     app.register_error_handler(UnicodeError, lambda _: ({"error": "that is not text"}, 400))
     _add_mission_routes(app, folder, review, graph)
     if graph:

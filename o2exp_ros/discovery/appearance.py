@@ -1,8 +1,7 @@
 """The space in which samples are compared: the trunk's features, seen against this dive's seabed."""
 
 from o2exp_ros.geometry.feature_space import Space
-from o2exp_ros.structures.classes import BACKGROUND, FAMILIAR
-from o2exp_ros.structures.samples import Samples
+from o2exp_ros.structures.samples import Role, Samples
 
 
 def dive_space(samples: Samples, toward_objects: float = 0.0) -> Space:
@@ -10,8 +9,8 @@ def dive_space(samples: Samples, toward_objects: float = 0.0) -> Space:
 
     Moving it shows finer differences, but makes them depend on which animals are common.
     """
-    samples = samples[samples.labels != FAMILIAR]
-    is_seabed = samples.labels == BACKGROUND
+    samples = samples[samples.roles != Role.REFERENCE]
+    is_seabed = samples.roles == Role.SEABED
     objects = samples.embeddings[~is_seabed].mean(0)
     seabed = samples.embeddings[is_seabed].mean(0) if is_seabed.any() else 0 * objects
     return Space.around(seabed + toward_objects * (objects - seabed), samples.embeddings)

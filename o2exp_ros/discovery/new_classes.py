@@ -9,8 +9,8 @@ from o2exp_ros.config.settings import ClusterSettings
 from o2exp_ros.discovery.appearance import dive_space
 from o2exp_ros.discovery.detclust import cosine_density, detclust
 from o2exp_ros.geometry.feature_space import unit
-from o2exp_ros.structures.classes import BACKGROUND, FAMILIAR, UNKNOWN
-from o2exp_ros.structures.samples import Samples
+from o2exp_ros.structures.classes import UNKNOWN
+from o2exp_ros.structures.samples import Role, Samples
 
 _MIN_KEYFRAMES = 3
 _OF_TIGHTNESS = 0.9
@@ -50,7 +50,7 @@ def kinds(
     DetClust parts a species by pose and distance too, so its clusters are joined again: first the very alike,
     then, once the junk is out and cannot bridge two species, the fairly alike.
     """
-    waiting = np.flatnonzero(samples.labels == UNKNOWN)
+    waiting = np.flatnonzero(samples.is_waiting)
     if not len(waiting):
         return []
     # Each track counts once, or a single stone seen three times would be a dense cluster.
@@ -87,11 +87,12 @@ def label_samples(
 
     New classes are numbered from `first_new_label`, without gaps.
     """
-    labels, next_label = samples.labels.copy(), first_new_label
-    if UNKNOWN not in labels:
-        return labels
+    is_object, next_label = samples.roles == Role.OBJECT, first_new_label
+    labels = np.where(is_object, samples.labels, UNKNOWN)
+    if not samples.is_waiting.any():
+        return samples.labels
     features = dive_space(samples)(samples.embeddings)
-    seabed, familiar = features[labels == BACKGROUND], features[labels == FAMILIAR]
+    seabed, familiar = (features[samples.roles == role] for role in (Role.SEABED, Role.REFERENCE))
 
     def is_real(rows: np.ndarray) -> bool:
         return bool(
@@ -120,9 +121,9 @@ def label_samples(
             rows
         ) >= settings.least_evidence * evidence(groups[0]):
             labels[rows], next_label = next_label, next_label + 1
-    outsiders = features[np.isin(labels, (UNKNOWN, BACKGROUND))]
-    for label in np.unique(labels[labels != samples.labels]):
+    outsiders = features[(labels == UNKNOWN) & (samples.roles != Role.REFERENCE)]
+    for label in np.unique(labels[is_object & (labels != samples.labels)]):
         rows = np.flatnonzero(labels == label)
         fringe = rows[~_core(features[rows], outsiders, settings.neighbours)]
         labels[fringe] = samples.labels[fringe]
-    return labels
+    return np.where(is_object, labels, samples.labels)

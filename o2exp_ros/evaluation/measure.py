@@ -11,6 +11,7 @@ from o2exp_ros.config.settings import ClusterSettings
 from o2exp_ros.discovery.detclust import NO_CLUSTER
 from o2exp_ros.discovery.new_classes import kinds
 from o2exp_ros.inference.detector import Detector
+from o2exp_ros.inference.embedders import TrunkEmbedder
 from o2exp_ros.inference.plain import as_maps
 from o2exp_ros.learning.scoring import Truth
 from o2exp_ros.model.dem import free_energies
@@ -19,11 +20,11 @@ from o2exp_ros.model.trunk import Maps
 from o2exp_ros.model.weights import load_opensld
 from o2exp_ros.perception.sampling import make_keyframe
 from o2exp_ros.sources.images import read_image
-from o2exp_ros.structures.classes import BACKGROUND, IGNORED, UNKNOWN, label_of, with_taught
+from o2exp_ros.structures.classes import IGNORED, UNKNOWN, label_of, with_taught
 from o2exp_ros.structures.dataset import LabelledImage
 from o2exp_ros.structures.detections import Detections
-from o2exp_ros.structures.frame import Frame
-from o2exp_ros.structures.samples import Samples
+from o2exp_ros.structures.frame import size_of
+from o2exp_ros.structures.samples import Role, Samples
 
 _MAX_SAMPLES = 1500
 
@@ -46,28 +47,33 @@ def _energies(opensld: OpenSLD, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
 
 
 def measure(
-    engine: Detector, images: Sequence[LabelledImage], known: Sequence[str], novel: Sequence[str]
+    detector: Detector, images: Sequence[LabelledImage], known: Sequence[str], novel: Sequence[str]
 ) -> Measurement:
-    classes = with_taught(engine.classes, novel)
+    classes = with_taught(detector.classes, novel)
     known_ids, novel_ids = ([label_of(classes, name) for name in names] for names in (known, novel))
     scored = {name: label_of(classes, name) for image in images for name in set(image.names)}
     scored = {name: label for name, label in scored.items() if label in known_ids + novel_ids}
     # Of a large data set, evenly spaced images are clustered.
     every = 1 + sum(scored.get(name) in novel_ids for image in images for name in image.names) // _MAX_SAMPLES
     rng, found, truths, energies, samples = np.random.default_rng(0), [], [], [np.zeros((0, 2))], []
-    showing, opensld = 0, load_opensld(engine.model, engine.backend.device)
+    showing, opensld = 0, load_opensld(detector.model, detector.backend.device)
     for image in tqdm(images, "Evaluating", unit="image", disable=None):
         original = read_image(image.path)
-        bgr, labels = engine.fitted(original), np.array([scored.get(n, IGNORED) for n in image.names], int)
-        maps, boxes = engine.maps(bgr), Detections.labelled(image.xyxy, labels).rescaled(original, bgr)
-        found.append(engine.detect(maps, bgr.shape[:2]).rescaled(bgr, original))
+        features, labels = (
+            detector.features(detector.fitted(original)),
+            np.array([scored.get(n, IGNORED) for n in image.names], int),
+        )
+        boxes = Detections.labelled(image.xyxy, labels).rescaled(size_of(original), features.size_wh)
+        found.append(detector(features, 0).rescaled(features.size_wh, size_of(original)))
         truths.append(Truth(image.xyxy, labels))
         if len(boxes):
-            energies.append(_energies(opensld, as_maps(maps), boxes.xyxy))
+            energies.append(_energies(opensld, as_maps(features.maps), boxes.xyxy))
         if len(unknown := boxes[np.isin(labels, novel_ids)]):
             if showing % every == 0:
                 samples.append(
-                    make_keyframe(engine, Frame(bgr, 0, ""), maps, unknown, boxes.xyxy, rng).samples
+                    make_keyframe(
+                        TrunkEmbedder(detector, turned=True), features, unknown, boxes.xyxy, rng
+                    ).samples
                 )
             showing += 1
     names = {info.id: info.name for info in classes}
@@ -77,10 +83,8 @@ def measure(
 
 def cluster_true_boxes(samples: Samples, settings: ClusterSettings) -> np.ndarray:
     """The cluster of each sample that is not seabed, found without its label."""
-    is_object = samples.labels != BACKGROUND
-    waiting = replace(
-        samples, labels=np.where(is_object, UNKNOWN, BACKGROUND), tracks=np.arange(len(samples))
-    )
+    is_object = samples.roles == Role.OBJECT
+    waiting = replace(samples, labels=np.full(len(samples), UNKNOWN), tracks=np.arange(len(samples)))
     clusters = np.full(len(samples), NO_CLUSTER)
     for number, rows in enumerate(sorted(kinds(waiting, settings), key=len, reverse=True)):
         clusters[rows] = number

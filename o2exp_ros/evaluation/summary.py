@@ -10,7 +10,7 @@ from o2exp_ros.discovery.appearance import dive_space
 from o2exp_ros.evaluation.figures import cluster_map, energy_histograms
 from o2exp_ros.evaluation.measure import Measurement, cluster_true_boxes
 from o2exp_ros.evaluation.metrics import cluster_scores, h_score, matched_aps, mean, open_set_scores
-from o2exp_ros.structures.classes import BACKGROUND, ClassInfo
+from o2exp_ros.structures.classes import ClassInfo, Origin
 
 _MIN_TO_CLUSTER = 5
 _TITLES = {
@@ -36,7 +36,7 @@ def summarise(
     """The figures, and the pictures by name. `current` are the known classes of the newest task, if any."""
     found, truths, names = measured.found, measured.truths, measured.names
     labels = np.concatenate([truth.labels for truth in truths])
-    added = [info.id for info in classes if info.origin != "base" and info.id not in measured.known]
+    added = [info.id for info in classes if info.origin != Origin.BASE and info.id not in measured.known]
     # A base class that is not scored is no guess at an unknown object either.
     unscored = [info.id for info in classes if info.id not in (*measured.known, *added)]
     scores = open_set_scores([f[~np.isin(f.labels, unscored)] for f in found], truths, measured.known)
@@ -59,7 +59,7 @@ def summarise(
     known, novel = (measured.energies[np.isin(labels, group)] for group in (measured.known, measured.novel))
     pictures = {"energy": energy_histograms(known, novel)}
     if (samples := measured.samples) is not None:
-        objects = samples[samples.labels != BACKGROUND]
+        objects = samples.learned
         if len(objects) >= _MIN_TO_CLUSTER:
             clusters = cluster_true_boxes(samples, settings)
             figures |= {"clusters": int(clusters.max()) + 1} | cluster_scores(objects.labels, clusters)

@@ -10,7 +10,8 @@ from o2exp_ros.config.settings import Settings
 from o2exp_ros.evaluation.measure import measure
 from o2exp_ros.evaluation.summary import summarise
 from o2exp_ros.inference.detector import Detector
-from o2exp_ros.learning.teaching import learn_shots, read_shots
+from o2exp_ros.learning.shots import read_shots
+from o2exp_ros.learning.teaching import learn_shots
 from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.structures.classes import label_of, name_key
 from o2exp_ros.structures.dataset import LabelledImage
@@ -43,14 +44,14 @@ def evaluate_tasks(
     settings: Settings,
 ) -> Iterator[tuple[dict[str, Any], dict[str, bytes]]]:
     """The figures and pictures of `current`, then again after each task is learned from `lessons`."""
-    engine, known = Detector(base.updated(current), settings.detect), split.known
+    detector, known = Detector(base.updated(current), settings), split.known
     for task in [[], *split.tasks]:
         if task:
             shots = read_shots(labelled_for(lessons, task), current, settings.learn.frames)
-            current = learn_shots(engine, base, current, shots, settings)[0]
-            engine.swap(engine.prepare(current))
+            current = learn_shots(detector, base, current, shots, settings)[0]
+            detector.swap(detector.prepare(current))
         known = known + task
-        measured = measure(engine, images, known, [name for name in split.novel if name not in known])
+        measured = measure(detector, images, known, [name for name in split.novel if name not in known])
         yield summarise(
-            measured, engine.classes, [label_of(engine.classes, name) for name in task], settings.cluster
+            measured, detector.classes, [label_of(detector.classes, name) for name in task], settings.cluster
         )

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,6 +21,18 @@ class Calibration:
     matrix: np.ndarray  # (3, 3)
     model: str
     distortion: np.ndarray
+
+    def fault(self) -> str:
+        """Why it cannot be used, if so."""
+        if _COEFFICIENTS.get(self.model) != len(self.distortion):
+            known = ", ".join(f"{name} with {count}" for name, count in _COEFFICIENTS.items())
+            return f"{self.model} with {len(self.distortion)} coefficients is not one of {known}"
+        if (
+            not np.isfinite([*self.matrix.flat, *self.distortion]).all()
+            or min(*self.size_wh, *self.matrix.diagonal()) <= 0
+        ):
+            return "the camera is not calibrated: its size or focal length is not positive"
+        return ""
 
     def suits(self, size_wh: tuple[int, int]) -> bool:
         """A picture of another shape is a crop, of which the calibration says nothing."""
@@ -40,18 +53,33 @@ def read_calibration(path: Path) -> Calibration:
             raise InputError(f"not a ROS camera calibration: it has no {error.args[0]}") from error
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError("not a ROS camera calibration") from error
-        if _COEFFICIENTS.get(model) != len(distortion):
-            known = ", ".join(f"{name} with {count}" for name, count in _COEFFICIENTS.items())
-            raise InputError(f"{model} with {len(distortion)} coefficients is not one of {known}")
-        if not np.isfinite([*matrix.flat, *distortion]).all() or min(*size_wh, *matrix.diagonal()) <= 0:
-            raise InputError("the camera is not calibrated: its size or focal length is not positive")
-    return Calibration(size_wh, matrix, model, distortion)
+        calibration = Calibration(size_wh, matrix, model, distortion)
+        if fault := calibration.fault():
+            raise InputError(fault)
+    return calibration
 
 
+def configured_calibration(settings: CameraSettings) -> Calibration | None:
+    return read_calibration(Path(settings.calibration)) if settings.calibration else None
+
+
+def calibration_of(camera_info: Any) -> Calibration | None:
+    """From a sensor_msgs/CameraInfo, unless that is of an uncalibrated camera."""
+    if not camera_info.k[0]:
+        return None
+    distortion = np.array(camera_info.d, float)
+    model, distortion = (
+        (camera_info.distortion_model, distortion) if distortion.size else ("plumb_bob", np.zeros(5))
+    )
+    size_wh, matrix = (camera_info.width, camera_info.height), np.array(camera_info.k, float).reshape(3, 3)
+    calibration = Calibration(size_wh, matrix, model, distortion)
+    return None if calibration.fault() else calibration
+
+
+@dataclass(frozen=True)
 class Camera:
-    def __init__(self, settings: CameraSettings) -> None:
-        self.settings = settings
-        self.calibration = read_calibration(Path(settings.calibration)) if settings.calibration else None
+    settings: CameraSettings
+    calibration: Calibration | None = None
 
     def rays(self, xy: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
         """Directions (N, 3) in the optical frame, right-down-forward, of points (N, 2) of a picture."""

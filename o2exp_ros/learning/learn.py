@@ -19,7 +19,7 @@ from o2exp_ros.structures.classes import ClassInfo
 from o2exp_ros.structures.samples import Samples
 from o2exp_ros.training.exemplars import exemplar_arrays, herded_patches, read_exemplars
 
-_ROUNDS = 3  # of training; the student labels the lesson between them
+_ROUNDS = 3  # of training; the student labels the frames between them
 _ONE_CLASS_LEEWAY = 4  # a single class has few held-out exemplars, so its AP is noisier than the mean
 
 
@@ -49,36 +49,36 @@ def _retention(before: Mapping[int, float], after: Mapping[int, float], most_for
 
 
 def learn(
-    engine: Detector, base: ModelFile, current: ModelFile, material: UpdateInput, settings: Settings
+    detector: Detector, base: ModelFile, current: ModelFile, given: UpdateInput, settings: Settings
 ) -> tuple[ModelFile, str]:
-    """The update that follows `current`, which the engine runs, and a word on how much it forgot.
+    """The update that follows `current`, which the detector runs, and a word on how much it forgot.
 
     `current` is the base model itself, or an update of it.
     """
-    rng = np.random.default_rng([settings.learn.seed, len(material.samples)])
+    rng = np.random.default_rng([settings.learn.seed, len(given.samples)])
     torch.manual_seed(int(rng.integers(2**31)))
     earlier = {} if current.checksum == base.checksum else current.arrays
-    lesson = PseudoLabelledSet(
-        engine, material.jpegs, material.samples, material.taught, settings.learn.copies, rng
+    labelled = PseudoLabelledSet(
+        detector, given.jpegs, given.samples, given.taught, settings.learn.copies, rng
     )
     rehearsed, held_out = read_exemplars(base.arrays | earlier)
     # The base classes are held to the base model, and not to the last update, so that losses do not add up.
     teachers = [
-        load_bsdet(model, engine.backend.device) for model in ([base, current] if earlier else [base])
+        load_bsdet(model, detector.backend.device) for model in ([base, current] if earlier else [base])
     ]
     learner = Learner(
         teachers,
-        [lesson.reconciled(e) for e in rehearsed],
-        material.taught,
+        [labelled.reconciled(e) for e in rehearsed],
+        given.taught,
         settings.learn,
         rng,
-        overrule=material.by_person,
+        overrule=given.by_person,
     )
-    learner.add_classes(lesson.frames())
+    learner.add_classes(labelled.frames())
     for done, steps in enumerate(np.array_split(np.arange(settings.learn.steps), _ROUNDS)):
         if done:
-            lesson.relabel(learner.student)
-        learner.train(lesson.frames(), steps.tolist())
+            labelled.relabel(learner.student)
+        learner.train(labelled.frames(), steps.tolist())
 
     before: dict[int, float] = {}
     for teacher in reversed(teachers):
@@ -87,17 +87,17 @@ def learn(
     arrays = weight_arrays(learner.student, "bsdet.")
     if BSDET_RANGES in base.arrays:  # the base model's ranges stand for other water than this dive's
         here = input_ranges(
-            learner.student.neck, learner.student.rpn, (f.maps for f in lesson.plain_frames())
+            learner.student.neck, learner.student.rpn, (f.maps for f in labelled.plain_frames())
         )
         arrays[BSDET_RANGES] = spanning(base.arrays[BSDET_RANGES], here)
-    for label in (label for label in material.taught if label >= len(base.classes)):
+    for label in (label for label in given.taught if label >= len(base.classes)):
         count = settings.learn.exemplars_per_class
-        patches = herded_patches(learner.student, lesson.plain_frames(), label, count)
-        arrays |= exemplar_arrays(label, patches) | lesson.prototype(label).arrays(label)
+        patches = herded_patches(learner.student, labelled.plain_frames(), label, count)
+        arrays |= exemplar_arrays(label, patches) | labelled.prototype(label).arrays(label)
     # Base classes that a person has labelled may look otherwise here than in base training.
     for label, prototype in read_prototypes(base.updated(current)).items():
-        if label < len(base.classes) and label in (samples := material.samples).labels:
+        if label < len(base.classes) and label in (samples := given.samples.learned).labels:
             arrays |= prototype.widened(samples.embeddings[samples.labels == label]).arrays(label)
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise LearningError("the weights are not finite")
-    return ModelFile(earlier | arrays, base.settings, material.classes, base.checksum), retention
+    return ModelFile(earlier | arrays, base.settings, given.classes, base.checksum), retention

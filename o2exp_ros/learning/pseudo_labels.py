@@ -5,7 +5,6 @@ sampled are no negatives, so whatever looks like a class being taught is ignored
 half-trained detector can vouch for it.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
@@ -33,18 +32,6 @@ _VOUCHED = 0.3  # score from which the student's word is taken
 _SAME_OBJECT_IOU = 0.4
 _SAME_KIND = 0.6  # likeness from which a box is taken to be of a taught class
 _ALIKE = 0.45  # likeness from which it may be
-
-
-def richest_keyframes(
-    keyframes: np.ndarray, labels: np.ndarray, taught: Sequence[int], count: int
-) -> list[int]:
-    """The keyframes with the most boxes of each taught class, the classes taking turns."""
-    ranked = [
-        (rank, keyframe)
-        for label in taught
-        for rank, (keyframe, _) in enumerate(Counter(keyframes[labels == label].tolist()).most_common())
-    ]
-    return list(dict.fromkeys(keyframe for _, keyframe in sorted(ranked)))[: max(count, len(taught))]
 
 
 def first_claims(layers: Sequence[Detections]) -> Detections:
@@ -87,36 +74,36 @@ class TrainingFrame:
 class PseudoLabelledSet:
     def __init__(
         self,
-        engine: Detector,
+        detector: Detector,
         jpegs: Mapping[int, bytes],
         samples: Samples,
         taught: Sequence[int],
         copies: int,
         rng: np.random.Generator,
     ) -> None:
-        self.engine, self.taught = engine, np.array(taught)
+        self.detector, self.taught = detector, np.array(taught)
         self._space = dive_space(samples)
         self._prototypes = [
-            Prototype.of(samples.embeddings[samples.labels == n], self._space) for n in taught
+            Prototype.of(samples.embeddings[samples.is_learned & (samples.labels == n)], self._space)
+            for n in taught
         ]
-        self._pages = [
-            self._page(decode_image(jpeg, f"keyframe {keyframe}"), samples[samples.keyframes == keyframe])
+        self._frames = [
+            self._frame(decode_image(jpeg, f"keyframe {keyframe}"), samples[samples.keyframes == keyframe])
             for keyframe, jpeg in jpegs.items()
         ]
-        for page in islice(cycle(self._pages), copies):
-            copy, alteration = altered(page.bgr, np.vstack([page.given.xyxy, page.sure.xyxy]), rng)
-            maps = [level.half() for level in as_maps(engine.backend.one_off_maps(copy))]  # to spare memory
-            page.copies.append((maps, alteration))
+        for frame in islice(cycle(self._frames), copies):
+            copy, alteration = altered(frame.bgr, np.vstack([frame.given.xyxy, frame.sure.xyxy]), rng)
+            maps = [level.half() for level in as_maps(detector.backend.one_off_maps(copy))]  # to spare memory
+            frame.copies.append((maps, alteration))
 
     def _likeness(self, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
         """(N, taught)."""
         embeddings = embed(maps, xyxy)
         return np.column_stack([prototype.likeness(embeddings) for prototype in self._prototypes])
 
-    def _page(self, bgr: np.ndarray, samples: Samples) -> TrainingFrame:
-        features, samples = self.engine.maps(bgr), samples[samples.labels >= 0]
-        maps, found = as_maps(features), self.engine.detect(features, bgr.shape[:2])
-        found = found[found.scores >= _DOUBT]
+    def _frame(self, bgr: np.ndarray, samples: Samples) -> TrainingFrame:
+        features, samples = self.detector.features(bgr), samples.learned
+        maps, found = as_maps(features.maps), self.detector(features, _DOUBT)
         likeness, named = self._likeness(maps, found.xyxy).max(1), found.labels >= 0
         contested = (likeness >= _SAME_KIND) & (found.scores < _CONFIDENT_SCORE)
         doubtful = _ignored(found[named | (likeness >= _ALIKE)])
@@ -124,20 +111,24 @@ class PseudoLabelledSet:
             bgr,
             maps,
             given=Detections.labelled(samples.xyxy, samples.labels),
-            sure=self.engine.confident(found[named & ~contested]),
-            doubtful=first_claims([doubtful, self.engine.confident(found[~named])]),
+            sure=self.detector.confident(found[named & ~contested]),
+            doubtful=first_claims([doubtful, self.detector.confident(found[~named])]),
             found=found[:0],
         )
 
     def relabel(self, student: BSDet) -> None:
         """Add what the student finds of the taught classes, where its appearance agrees."""
-        for page in self._pages:
-            found = detect_classes(student, page.maps, page.bgr.shape[:2], self.engine.settings.proposals)
+        for frame in self._frames:
+            found = detect_classes(
+                student, frame.maps, frame.bgr.shape[:2], self.detector.settings.detect.proposals
+            )
             found = found[np.isin(found.labels, self.taught) & (found.scores >= _DOUBT)]
-            likeness = self._likeness(page.maps, found.xyxy)
+            likeness = self._likeness(frame.maps, found.xyxy)
             agrees = (self.taught[likeness.argmax(1)] == found.labels) & (likeness.max(1) >= _ALIKE)
             vouched = agrees & (likeness.max(1) >= _SAME_KIND) & (found.scores >= _VOUCHED)
-            page.found = Detections.joined([unexplained(found[vouched], page.given), _ignored(found[agrees])])
+            frame.found = Detections.joined(
+                [unexplained(found[vouched], frame.given), _ignored(found[agrees])]
+            )
 
     def reconciled(self, exemplar: LabelledMaps) -> LabelledMaps:
         """An earlier exemplar, in which what was unknown then is no negative of the class that it now is."""
@@ -148,10 +139,10 @@ class PseudoLabelledSet:
 
     def prototype(self, label: int) -> Prototype:
         boxes = [embed(frame.maps, frame.xyxy[frame.labels == label]) for frame in self.frames()]
-        return Prototype.of(np.concatenate(boxes), self._space, len(boxes) / len(self._pages))
+        return Prototype.of(np.concatenate(boxes), self._space, len(boxes) / len(self._frames))
 
     def plain_frames(self) -> list[LabelledMaps]:
-        return [page.labelled()[0] for page in self._pages]
+        return [frame.labelled()[0] for frame in self._frames]
 
     def frames(self) -> list[LabelledMaps]:
-        return [frame for page in self._pages for frame in page.labelled()]
+        return [maps for frame in self._frames for maps in frame.labelled()]

@@ -18,12 +18,12 @@ _SAME_OBJECT_IOU = 0.4
 _MAX_FRAMES, _FETCHED_TOGETHER = 600, 100
 
 
-def recognised(engine: Detector, store: Store, samples: Samples, keyframes: Sequence[int]) -> Samples:
-    """The samples in these keyframes, each with the class that the engine finds there, or UNKNOWN."""
+def recognised(detector: Detector, store: Store, samples: Samples, keyframes: Sequence[int]) -> Samples:
+    """The samples in these keyframes, each with the class that the detector finds there, or UNKNOWN."""
     jpegs, labels = store.frames(keyframes), np.full(len(samples), UNKNOWN)
     for keyframe, jpeg in jpegs.items():
         bgr, rows = decode_image(jpeg, f"keyframe {keyframe}"), np.flatnonzero(samples.keyframes == keyframe)
-        found = engine.sightings(engine.maps(bgr), bgr.shape[:2])
+        found = detector(bgr)
         if len(found := found[found.labels >= 0]):
             iou = box_iou(samples.xyxy[rows], found.xyxy)
             labels[rows] = np.where(iou.max(1) > _SAME_OBJECT_IOU, found.labels[iou.argmax(1)], UNKNOWN)
@@ -31,14 +31,14 @@ def recognised(engine: Detector, store: Store, samples: Samples, keyframes: Sequ
 
 
 def earlier_sightings(
-    engine: Detector, update: ModelFile, store: Store, learned_tracks: np.ndarray
+    detector: Detector, update: ModelFile, store: Store, learned_tracks: np.ndarray
 ) -> Samples:
     """What the update calls the tracks that still wait, those seen while it trained included."""
     samples = store.snapshot().samples
-    samples = samples[(samples.labels == UNKNOWN) & ~np.isin(samples.tracks, learned_tracks)]
+    samples = samples[samples.is_waiting & ~np.isin(samples.tracks, learned_tracks)]
     if not len(samples):
         return samples
-    engine.swap(engine.prepare(update))
+    detector.swap(detector.prepare(update))
     fullest = [keyframe for keyframe, _ in Counter(samples.keyframes.tolist()).most_common(_MAX_FRAMES)]
     batches = (fullest[at : at + _FETCHED_TOGETHER] for at in range(0, len(fullest), _FETCHED_TOGETHER))
-    return Samples.joined([recognised(engine, store, samples, batch) for batch in batches])
+    return Samples.joined([recognised(detector, store, samples, batch) for batch in batches])

@@ -1,11 +1,13 @@
-"""The review actions. Each is checked, then noted in the mission's log, where `undo` strikes it out."""
+"""The review actions. Each is checked, then noted as a decision, which `undo` strikes out."""
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from o2exp_ros.config.errors import InputError
+from o2exp_ros.mission.reader import Mission, StoredRecording
 from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.structures.classes import UNKNOWN, ClassInfo, clean_name, label_of, listed, name_key
 from o2exp_ros.structures.times import is_time_of_day, parse_time, shown_time
@@ -13,9 +15,25 @@ from o2exp_ros.structures.times import is_time_of_day, parse_time, shown_time
 Done = tuple[list[Any], str]  # the facts to note, and what was done in words
 
 
+class Request(NamedTuple):
+    action: str
+    arguments: Sequence[str] = ()
+    recording: str = ""  # the name or number of the one whose site or transect is meant
+    author: str = ""
+
+
+class Now(NamedTuple):
+    """Where a live dive is."""
+
+    recording: int  # it may not have begun yet
+    stamp_ns: int
+
+
 class _Actions:
-    def __init__(self, mission: MissionWriter, now_ns: int | None) -> None:
-        self._mission, self._now_ns, self._review = mission, now_ns, mission.review()
+    def __init__(self, mission: MissionWriter, wanted: str, now: Now | None) -> None:
+        self._mission, self._wanted, self._now, self._review = mission, wanted, now, mission.review()
+        self._recordings = {recording.id: recording for recording in mission.recordings()}
+        self.recording: int | None = None  # that the action was about
         self._classes = listed(mission.classes())
 
     def _class(self, name: str) -> ClassInfo:
@@ -26,13 +44,37 @@ class _Actions:
             )
         return found[0]
 
-    def _time(self, text: str) -> int:
-        if not text and self._now_ns is None:
+    def _choose(self, time: str = "", likely: Sequence[int] = ()) -> int:
+        """The recording that was asked for, is being made, is likely or holds the time; or the last read."""
+        if self._wanted:
+            self.recording = find_recording(self._mission, self._wanted).id
+            return self.recording
+        stamp_ns = parse_time(time) if time else 0
+        holding = [
+            r.id
+            for r in self._recordings.values()
+            if is_time_of_day(stamp_ns) and r.start_ns <= stamp_ns <= r.end_ns
+        ]
+        last = self._mission.last_recording()
+        otherwise = [self._now.recording] if self._now else [*likely, last.id if last else 1]
+        self.recording = next((n for n in otherwise if n in holding), [*holding, *otherwise][0])
+        return self.recording
+
+    def _where(self) -> str:
+        if (recording := self._recordings.get(self.recording or 0)) is None:
+            return " in the coming recording" * bool(self._recordings)
+        return f" in {recording.name}" * (len(self._recordings) > 1)
+
+    def _time(self, text: str, recording: int) -> int:
+        if not text and (self._now is None or self._now.recording != recording):
             raise InputError("the dive is over, so give the time: ISO 8601, or seconds into a recording")
-        if not text:
-            return self._now_ns or 0
-        stamp_ns, start_ns = parse_time(text), self._mission.span()[0]
-        return stamp_ns + start_ns if is_time_of_day(start_ns) and not is_time_of_day(stamp_ns) else stamp_ns
+        if not text and self._now:
+            return self._now.stamp_ns
+        stamp_ns, start_ns = (
+            parse_time(text),
+            self._recordings[recording].start_ns if recording in self._recordings else 0,
+        )
+        return stamp_ns if is_time_of_day(stamp_ns) else stamp_ns + start_ns
 
     def rename(self, old: str, new: str) -> Done:
         info, new = self._class(old), clean_name(new)
@@ -75,54 +117,70 @@ class _Actions:
         return [newest], words
 
     def site(self, name: str) -> Done:
-        return [name := clean_name(name)], f"named the site {name}"
+        self._choose()
+        return [name := clean_name(name)], f"named the site {name}{self._where()}"
 
     def start_transect(self, name: str, time: str = "") -> Done:
-        name, stamp_ns = clean_name(name), self._time(time)
-        if running := self._review.open_transect:
+        name, stamp_ns = clean_name(name), self._time(time, recording := self._choose(time))
+        if running := self._review.open_transect(recording):
             raise InputError(f"transect {running.name} has not ended")
-        for other in self._review.transects:
+        for other in self._review.transects_of(recording):
             if name_key(other.name) == name_key(name) or other.holds(stamp_ns):
                 raise InputError(f"transect {other.name} has that name or that time already")
-        return [name, stamp_ns], f"started transect {name} at {shown_time(stamp_ns)}"
+        return [name, stamp_ns], f"started transect {name} at {shown_time(stamp_ns)}{self._where()}"
 
     def end_transect(self, time: str = "") -> Done:
-        if (running := self._review.open_transect) is None:
-            raise InputError("no transect has been started")
-        if (stamp_ns := self._time(time)) <= running.start_ns:
+        recording = self._choose(
+            time, [t.recording for t in reversed(self._review.transects) if t.end_ns is None]
+        )
+        if (running := self._review.open_transect(recording)) is None:
+            raise InputError(f"no transect has been started{self._where()}")
+        if (stamp_ns := self._time(time, recording)) <= running.start_ns:
             raise InputError(f"transect {running.name} started later, at {shown_time(running.start_ns)}")
-        for other in self._review.transects:
+        for other in self._review.transects_of(recording):
             if running.start_ns < other.start_ns < stamp_ns:
                 raise InputError(f"transect {other.name} starts before then, at {shown_time(other.start_ns)}")
-        return [stamp_ns], f"ended transect {running.name} at {shown_time(stamp_ns)}"
+        return [stamp_ns], f"ended transect {running.name} at {shown_time(stamp_ns)}{self._where()}"
 
 
 ACTIONS = (*(name for name in vars(_Actions) if not name.startswith("_")), "undo")
 
 
+def find_recording(mission: Mission, wanted: str) -> StoredRecording:
+    """By its name, or else its number."""
+    recordings = mission.recordings()
+    found = [r for r in recordings if name_key(r.name) == name_key(wanted)] or [
+        r for r in recordings if str(r.id) == wanted.strip()
+    ]
+    if not found:
+        raise InputError(f"there is no recording {wanted!r}; `o2exp recordings` lists them")
+    return found[0]
+
+
 def _undo(mission: MissionWriter) -> str:
-    if (last := mission.last_action()) is None:
+    if (last := mission.last_decision()) is None:
         raise InputError("there is nothing to undo")
     number, action, facts, words = last
-    mission.rows("UPDATE actions SET undone = 1 WHERE id = ?", number)
+    mission.rows("UPDATE decisions SET undone = 1 WHERE id = ?", number)
     if action == "rollback":
         mission.restore(facts[0], f"went forward again to model {facts[0]}")
     return f"undid: {words}"
 
 
-def act(mission: MissionWriter, action: str, arguments: Sequence[str], now_ns: int | None = None) -> str:
-    """Does it wholly or not at all, and says what it did. `now_ns` is a live dive's time."""
+def act(mission: MissionWriter, request: Request, now: Now | None = None) -> str:
+    """Does it wholly or not at all, and says what it did."""
+    action, actions = request.action, _Actions(mission, request.recording, now)
     if action not in ACTIONS:
         raise InputError(f"there is no action {action!r}; there are {', '.join(ACTIONS)}")
-    do: Callable[..., Any] = getattr(_Actions(mission, now_ns), action, lambda: None)
+    do: Callable[..., Any] = getattr(actions, action, lambda: None)
     try:
-        inspect.signature(do).bind(*arguments)
+        inspect.signature(do).bind(*request.arguments)
     except TypeError as error:
         raise InputError(f"{action}: {error}") from error
     with mission.transaction():
         if action == "undo":
-            words = _undo(mission)
-        else:
-            facts, words = do(*arguments)
-            mission.note_action(action, facts, words)
-    return words
+            return _undo(mission)
+        facts, words = do(*request.arguments)
+        insert = "INSERT INTO decisions (action, facts, words, author, recording) VALUES (?, ?, ?, ?, ?)"
+        mission.rows(insert, action, json.dumps(facts), words, request.author or None, actions.recording)
+    return str(words)

@@ -65,7 +65,10 @@ class Archive:
                     check_room(self._folder, self._reserve_gb)
                     self.trouble, synced = "", time.monotonic()
             except OSError as error:
-                self.trouble, resume = error.strerror or str(error), time.monotonic() + _RETRY_S
+                self.trouble, resume = (
+                    f"{self._folder}: {error.strerror or error}",
+                    time.monotonic() + _RETRY_S,
+                )
                 self._end()
 
     def _store(self, data: bytes, stamp_ns: int, kind: str) -> None:

@@ -8,23 +8,34 @@ from datetime import datetime
 from pathlib import Path
 
 from o2exp_ros.config.errors import InputError
-from o2exp_ros.mission.reader import DATABASE, Mission, frame_path, model_path
+from o2exp_ros.mission.backup import copy_files
+from o2exp_ros.mission.database import DATABASE, naming_database
+from o2exp_ros.mission.reader import EXAMPLE, REMOVED, WAITING, Mission, model_path
 from o2exp_ros.mission.recovery import base_of, newest_sound, padded, sound_base
-from o2exp_ros.mission.schema import migrate
+from o2exp_ros.mission.schema import begin_migration
 from o2exp_ros.model.model_file import ModelFile, read_whole_model
-from o2exp_ros.sources.files import write_atomically
+from o2exp_ros.sources.files import replacing, write_atomically
 
 _UNFINISHED = ".beginning"
+_PAGE_BYTES = 16384  # crops and embeddings would leave much of a smaller page empty
 # A new dive keeps what was learned and said of the classes, and nothing of the old dive's counts.
-_FORGET_THE_DIVE = """
-    DELETE FROM samples WHERE label = -1 OR id IN removed_samples OR track IN removed_tracks;
-    DELETE FROM samples WHERE keyframe NOT IN (SELECT keyframe FROM samples WHERE label >= 0);
+_FORGET_THE_DIVE = f"""
+    BEGIN;
+    DELETE FROM samples WHERE {WAITING} OR {REMOVED};
+    DELETE FROM samples WHERE keyframe NOT IN (SELECT keyframe FROM samples WHERE {EXAMPLE});
     DELETE FROM keyframes WHERE id NOT IN (SELECT keyframe FROM samples);
-    DELETE FROM actions WHERE undone OR action NOT IN ('rename', 'merge', 'reject', 'approve');
-    DELETE FROM sightings; DELETE FROM tracks; DELETE FROM portraits; DELETE FROM views;
-    DELETE FROM states; DELETE FROM counted_frames; DELETE FROM facts;
-    INSERT INTO facts SELECT 'inherited actions', coalesce(max(id), 0) FROM actions;
+    DELETE FROM decisions WHERE undone OR action NOT IN ('rename', 'merge', 'reject', 'approve');
+    DELETE FROM lessons WHERE outcome NOT NULL;
+    DELETE FROM recordings; DELETE FROM frames; DELETE FROM detections; DELETE FROM counted_frames;
+    DELETE FROM tracks; DELETE FROM evidence; DELETE FROM assignments; DELETE FROM crops;
+    DELETE FROM embeddings; DELETE FROM portraits; DELETE FROM facts;
+    UPDATE samples SET inherited = 1;
+    UPDATE progress SET pinned = 0;
+    INSERT INTO facts SELECT 'inherited actions', coalesce(max(id), 0) FROM decisions;
+    COMMIT;
     VACUUM;"""
+_CLASS_DECISIONS = """SELECT action, facts FROM decisions
+    WHERE NOT undone AND action IN ('rename', 'merge', 'reject', 'approve') ORDER BY id"""
 
 
 class BusyError(InputError):
@@ -33,6 +44,14 @@ class BusyError(InputError):
 
 def dated_folder() -> Path:
     return Path("missions") / f"{datetime.now().astimezone():%Y-%m-%d_%H%M%S}"
+
+
+def _holds_all_of(mission: Mission, source: Path) -> bool:
+    """Whether it has the other's newest model, and all that was said of its classes."""
+    with Mission(source) as earlier:
+        said, version = earlier.rows(_CLASS_DECISIONS).fetchall(), earlier.version()
+        has_model = earlier.checksum(version) == mission.checksum(version)
+    return has_model and mission.rows(_CLASS_DECISIONS).fetchall()[: len(said)] == said
 
 
 def starting_model(folder: Path, model: Path | None) -> ModelFile:
@@ -47,6 +66,11 @@ def starting_model(folder: Path, model: Path | None) -> ModelFile:
     with Mission(folder) as mission:
         if model is not None and base_of(model).checksum != mission.checksum(0):
             raise InputError(f"{folder}: was started with another model than {model}; leave the model out")
+        if model is not None and model.is_dir() and not _holds_all_of(mission, model):
+            raise InputError(
+                f"{folder}: exists, so it cannot begin from {model} as that is now; "
+                "leave --model out, or choose a new folder"
+            )
         base, _ = sound_base(mission, model)
         version, newest = newest_sound(mission, base)
         return base.updated(padded(base, newest, mission.classes(version)))
@@ -76,28 +100,28 @@ def create(folder: Path, model: Path | None) -> None:
     (folder / _UNFINISHED).touch()
     for part in ("models", "frames"):
         (folder / part).mkdir(exist_ok=True)
-    write_atomically(
-        folder / DATABASE, _inherit(folder, model) if model and model.is_dir() else _begin(folder, model)
-    )
+    with replacing(folder / DATABASE) as partial, naming_database(folder):
+        partial.unlink(missing_ok=True)
+        if model and model.is_dir():
+            _inherit(folder, model, partial)
+        else:
+            _begin(folder, model, partial)
     (folder / _UNFINISHED).unlink()
 
 
-def _begin(folder: Path, model: Path | None) -> bytes:
+def _begin(folder: Path, model: Path | None, database: Path) -> None:
     base = read_whole_model(model)
     write_atomically(model_path(folder, 0), base.to_bytes())
-    with closing(sqlite3.connect(":memory:")) as db:
-        migrate(db)
+    with closing(sqlite3.connect(database)) as db:
+        db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
+        begin_migration(db)
         db.execute("INSERT INTO models (version, sha256) VALUES (0, ?)", (base.checksum,))
         db.commit()
-        return db.serialize()
 
 
-def _inherit(folder: Path, source: Path) -> bytes:
+def _inherit(folder: Path, source: Path, database: Path) -> None:
     with Mission(source) as earlier:
-        db = earlier.freeze()
+        earlier.copy_database(database)
+    with closing(sqlite3.connect(database)) as db:
         db.executescript(_FORGET_THE_DIVE)
-        files = [model_path(source, version) for version in range(earlier.version() + 1)]
-        files += [frame_path(source, keyframe) for (keyframe,) in db.execute("SELECT id FROM keyframes")]
-        for path in filter(Path.exists, files):
-            write_atomically(folder / path.relative_to(source), path.read_bytes())
-        return db.serialize()
+        copy_files(db, source, folder)

@@ -3,25 +3,29 @@
 import json
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from o2exp_ros.config.errors import InputError
+from o2exp_ros.mission.database import naming_database, open_for_reading
 from o2exp_ros.mission.review import Review
-from o2exp_ros.mission.schema import FORMAT_VERSION, migrate
 from o2exp_ros.mission.updates import Snapshot
-from o2exp_ros.model.model_file import ModelFile
-from o2exp_ros.structures.classes import BACKGROUND, UNKNOWN, ClassInfo, with_discovered
-from o2exp_ros.structures.samples import Samples
+from o2exp_ros.model.model_file import ModelFile, read_whole_model
+from o2exp_ros.structures.classes import UNKNOWN, ClassInfo, Origin, Status, with_discovered
+from o2exp_ros.structures.detections import NO_TRACK
+from o2exp_ros.structures.observation import SourceKind
+from o2exp_ros.structures.samples import Role, Samples
 
-DATABASE = "mission.sqlite"
-# The tracks that are taken for animals: not a flicker of a few frames, and not struck out by a person.
-COUNTED = "coalesce(seconds, 1) >= 0.15 AND id NOT IN removed_tracks"
 SNAPSHOT_PER_CLASS = 100
 _SNAPSHOT_COMPARISONS = 1500
+# Conditions on a row of `samples`.
+WAITING = f"(role = {Role.OBJECT:d} AND class IS NULL)"
+LEARNED = f"(role = {Role.OBJECT:d} AND class NOT NULL)"
+EXAMPLE = f"(class NOT NULL AND (role = {Role.OBJECT:d} OR track IS NULL))"  # learned, or boxed by a person
+REMOVED = "(samples.id IN removed_samples OR (track NOT NULL AND track IN removed_tracks))"
 
 
 def model_path(folder: Path, version: int) -> Path:
@@ -32,43 +36,50 @@ def frame_path(folder: Path, keyframe: int) -> Path:
     return folder / "frames" / f"{keyframe:06}.jpg"
 
 
+class StoredRecording(NamedTuple):
+    id: int
+    name: str
+    kind: SourceKind | None  # none for what an earlier format had counted
+    start_ns: int  # a file's first stamp, or that of the first live frame that was counted
+    end_ns: int
+    has_frames: bool
+    options: str | None
+    last_read: float  # by this computer's clock, in seconds
+
+
 class Mission:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        if not (folder / DATABASE).is_file():
-            raise InputError(
-                f"{folder}: not a mission ({'no ' + DATABASE if folder.exists() else 'no such folder'})"
-            )
-        try:
-            self._db = sqlite3.connect(folder / DATABASE, timeout=30)
-            (found,) = self._db.execute("PRAGMA user_version").fetchone()
-            if found > FORMAT_VERSION:
-                raise InputError(f"{folder}: mission format {found} needs a newer o2exp")
-            self.version()
-            if found < FORMAT_VERSION:
-                self._migrate()
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{folder / DATABASE}: cannot read the mission: {error}") from error
+        with naming_database(folder):
+            self._db = self._connect()
 
-    def _migrate(self) -> None:
-        """A reader leaves the file as it is."""
-        migrate(self.freeze())
+    def _connect(self) -> sqlite3.Connection:
+        return open_for_reading(self.folder)
 
-    def freeze(self) -> sqlite3.Connection:
-        """From now on read a temporary copy, so that a long read holds up no writer."""
-        live, self._db = self._db, sqlite3.connect("")
-        live.backup(self._db)
-        live.close()
-        return self._db
+    def freeze(self) -> None:
+        """From now on read the mission as it is now, so that all figures agree. No writer is held up."""
+        if not self._db.in_transaction:
+            self._db.execute("BEGIN")
 
-    def rows(self, query: str, *values: object) -> sqlite3.Cursor:
-        return self._db.execute(query, values)
+    def copy_database(self, path: Path) -> None:
+        with closing(sqlite3.connect(path)) as copy:
+            self._db.backup(copy)
+
+    def rows(self, query: str, *values: object, **named: object) -> sqlite3.Cursor:
+        return self._db.execute(query, named or values)
+
+    def value(self, query: str, *values: object) -> Any:
+        """The first of the first row, or None."""
+        return (self.rows(query, *values).fetchone() or [None])[0]
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        with naming_database(self.folder):
+            self.close()
+            if isinstance(error, sqlite3.DatabaseError):
+                raise error
 
     def close(self) -> None:
         self._db.close()
@@ -78,8 +89,11 @@ class Mission:
         return int(self._db.execute("SELECT max(version) FROM models").fetchone()[0])
 
     def model(self, version: int) -> ModelFile:
-        path = model_path(self.folder, version)
-        if (model := ModelFile.read(path)).checksum != self.checksum(version):
+        """An old update's file leaves out the exemplars that the next one has too."""
+        model = ModelFile.read(path := model_path(self.folder, version))
+        if model.checksum != self.checksum(version) and 0 < version < self.version():
+            model = model.filled(self.model(version + 1))
+        if model.checksum != self.checksum(version):
             raise InputError(f"{path}: is not the model that the mission stored")
         return model
 
@@ -96,7 +110,9 @@ class Mission:
     def trained_classes(self, version: int) -> tuple[ClassInfo, ...]:
         (noted,) = self.rows("SELECT classes FROM models WHERE version = ?", version).fetchone()
         if noted is not None:
-            return tuple(ClassInfo(n, name, origin) for n, (name, origin) in enumerate(json.loads(noted)))
+            return tuple(
+                ClassInfo(n, name, Origin(origin)) for n, (name, origin) in enumerate(json.loads(noted))
+            )
         try:
             return self.model(version).classes
         except InputError:
@@ -104,7 +120,7 @@ class Mission:
                 raise
         # Format 1 names the classes in the model alone. Those of a damaged one live on as labels.
         earlier = self.trained_classes(version - 1)
-        highest = "SELECT max(label) FROM (SELECT label FROM samples UNION SELECT label FROM tracks)"
+        highest = "SELECT max(class) FROM (SELECT class FROM samples UNION SELECT class FROM evidence)"
         return with_discovered(earlier, max(0, (self.rows(highest).fetchone()[0] or 0) + 1 - len(earlier)))
 
     def rolled_back(self, version: int) -> list[int]:
@@ -118,18 +134,30 @@ class Mission:
     def orphaned(self) -> list[int]:
         """The classes that were rolled back and not rejected."""
         unrolled = self.review().applied(self.trained_classes(self.version()), ())
-        return [label for label in self.rolled_back(self.version()) if unrolled[label].fate != BACKGROUND]
+        return [
+            label for label in self.rolled_back(self.version()) if unrolled[label].status != Status.REJECTED
+        ]
 
     def review(self) -> Review:
-        actions = self.rows("SELECT action, facts FROM actions WHERE NOT undone ORDER BY id")
-        return Review.of((action, json.loads(facts)) for action, facts in actions)
+        rows = self.rows("SELECT action, facts, recording FROM decisions WHERE NOT undone ORDER BY id")
+        return Review.of((action, json.loads(facts), recording) for action, facts, recording in rows)
 
-    def last_action(self) -> tuple[int, str, list[Any], str] | None:
+    def history(self) -> list[tuple[str, str | None, str]]:
+        """Each decision that stands: when it was made, by whom, and in words."""
+        return self.rows(
+            "SELECT created, author, words FROM decisions WHERE NOT undone ORDER BY id"
+        ).fetchall()
+
+    def updates(self) -> list[tuple[int, str, str | None]]:
+        """Each model after the base one: its version, when it was stored, and what it did."""
+        return self.rows("SELECT version, created, note FROM models WHERE version").fetchall()
+
+    def last_decision(self) -> tuple[int, str, list[Any], str] | None:
         """The one that can be undone: its id, name, facts and words.
 
         An earlier mission's cannot be, nor a rollback that an update has built on.
         """
-        query = """SELECT id, action, facts, words FROM actions WHERE NOT undone AND id > ? AND NOT (
+        query = """SELECT id, action, facts, words FROM decisions WHERE NOT undone AND id > ? AND NOT (
                        action = 'rollback'
                        AND json_extract(facts, '$[0]')
                            < (SELECT max(version) FROM models WHERE copy_of IS NULL)
@@ -144,11 +172,18 @@ class Mission:
             self.trained_classes(newest), self.rolled_back(newest if version is None else version)
         )
 
-    def span(self) -> tuple[int, int]:
-        """The stamps between which frames were counted, in whole seconds; both 0 if none were."""
-        seconds = "SELECT second FROM states UNION ALL SELECT first_stamp_ns / 1000000000 FROM tracks"
-        first, last = self.rows(f"SELECT min(second), max(second) + 1 FROM ({seconds})").fetchone()
-        return (first or 0) * 10**9, (last or 0) * 10**9
+    def recordings(self) -> list[StoredRecording]:
+        query = """SELECT id, name, kind, coalesce(start_ns, 0), coalesce(end_ns, 0), end_ns NOT NULL,
+                          options, last_read FROM recordings ORDER BY id"""
+        return [StoredRecording(*row) for row in self.rows(query)]
+
+    def last_recording(self) -> StoredRecording | None:
+        """The one that was read last."""
+        return max(self.recordings(), key=lambda recording: (recording.last_read, recording.id), default=None)
+
+    def next_recording(self) -> int:
+        """The id that a new one will get."""
+        return int(self.value("SELECT coalesce(max(id), 0) + 1 FROM recordings"))
 
     def fact(self, name: str) -> str:
         return str(self.rows("SELECT max(value) FROM facts WHERE name = ?", name).fetchone()[0] or "")
@@ -162,37 +197,47 @@ class Mission:
         """The whole of it."""
         return self.model(0).updated(self.newest_update())
 
-    def class_counts(self, classes: Sequence[ClassInfo]) -> list[int]:
-        """How many tracks each of `classes()` has. A merged class's go to the one that it joined."""
-        counts = dict(self.rows(f"SELECT label, count(*) FROM tracks WHERE {COUNTED} GROUP BY label"))
-        return [sum(counts.get(c.id, 0) for c in classes if c.counts_as == info.id) for info in classes]
-
     def first_free_track(self) -> int:
         query = "SELECT max(id) FROM (SELECT max(id) AS id FROM tracks UNION SELECT max(track) FROM samples)"
         return int(self._db.execute(query).fetchone()[0] or 0) + 1
 
     def snapshot(self) -> Snapshot:
         """The waiting samples, the best of each learned class, and the newest kept for comparison."""
-        rows = self._db.execute(
-            """SELECT id, keyframe, track, label, score, x0, y0, x1, y1, embedding FROM samples JOIN (
-                   SELECT id, row_number() OVER (
-                       PARTITION BY label ORDER BY score * (label >= 0) DESC, id DESC
-                   ) AS rank FROM samples WHERE id NOT IN removed_samples AND track NOT IN removed_tracks
-               ) USING (id) WHERE label = ? OR rank <= iif(label < 0, ?, ?) ORDER BY id""",
-            (UNKNOWN, _SNAPSHOT_COMPARISONS, SNAPSHOT_PER_CLASS),
+        rows = self.rows(
+            f"""SELECT id, keyframe, coalesce(track, {NO_TRACK}), role, coalesce(class, {UNKNOWN}),
+                       score, x0, y0, x1, y1, embedding
+                FROM samples JOIN (
+                    SELECT id, row_number() OVER (
+                        PARTITION BY role, iif({LEARNED}, class, NULL)
+                        ORDER BY score * ({LEARNED}) DESC, id DESC
+                    ) AS rank FROM samples WHERE NOT {REMOVED}
+                ) USING (id) WHERE {WAITING} OR rank <= iif({LEARNED}, ?, ?) ORDER BY id""",
+            SNAPSHOT_PER_CLASS,
+            _SNAPSHOT_COMPARISONS,
         ).fetchall()
-        whole = np.array([row[:4] for row in rows], np.int64).reshape(-1, 4)
-        real = np.array([row[4:9] for row in rows], np.float32).reshape(-1, 5)
-        embeddings = np.array([np.frombuffer(row[9], "<f2") for row in rows] or np.zeros((0, 0)), np.float32)
-        ids, keyframes, tracks, labels = whole.T
-        samples = Samples(ids, keyframes, tracks, labels, real[:, 0], real[:, 1:], embeddings)
-        (last_judged,) = self._db.execute("SELECT last_judged FROM progress").fetchone()
+        ids, keyframes, tracks, roles, labels = np.array([row[:5] for row in rows], np.int64).reshape(-1, 5).T
+        real = np.array([row[5:10] for row in rows], np.float32).reshape(-1, 5)
+        embeddings = np.array([np.frombuffer(row[10], "<f2") for row in rows] or np.zeros((0, 0)), np.float32)
         # The samples of a class that was rolled back wait again, if a dive gave them and no one rejected it.
         orphaned = np.isin(labels, self.orphaned())
-        samples = replace(samples, labels=np.where(orphaned, UNKNOWN, labels))[~orphaned | (tracks >= 0)]
-        return Snapshot(self.version(), last_judged, samples, self.classes())
+        labels = np.where(orphaned, UNKNOWN, labels)
+        samples = Samples(ids, keyframes, tracks, roles, labels, real[:, 0], real[:, 1:], embeddings)
+        last_judged = self.value("SELECT last_judged FROM progress")
+        inherited = [
+            number for (number,) in self.rows(f"SELECT id FROM samples WHERE inherited AND {LEARNED}")
+        ]
+        samples = samples[~orphaned | (tracks != NO_TRACK)]
+        return Snapshot(self.version(), last_judged, samples, self.classes(), inherited)
 
     def frames(self, keyframes: Sequence[int]) -> dict[int, bytes]:
         """The JPEG of each of these keyframes that is still there."""
         paths = {keyframe: frame_path(self.folder, keyframe) for keyframe in keyframes}
         return {keyframe: path.read_bytes() for keyframe, path in paths.items() if path.exists()}
+
+
+def read_models(path: Path | None) -> tuple[ModelFile, ModelFile]:
+    """The base model and its newest update, which may be itself, of a mission, a file or the shipped one."""
+    if path is None or not path.is_dir():
+        return (base := read_whole_model(path)), base
+    with Mission(path) as mission:
+        return mission.model(0), mission.newest_update()

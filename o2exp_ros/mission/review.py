@@ -1,14 +1,15 @@
-"""What people have said of a mission. It follows from their actions, and changes no sample or model."""
+"""What people have said of a mission. It follows from their decisions, and changes no sample or model."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from o2exp_ros.structures.classes import BACKGROUND, UNKNOWN, ClassInfo, name_key
+from o2exp_ros.structures.classes import ClassInfo, Origin, Status, name_key
 
 
 @dataclass(frozen=True)
 class Transect:
+    recording: int
     name: str
     start_ns: int
     end_ns: int | None = None  # while it is open
@@ -20,66 +21,71 @@ class Transect:
 @dataclass
 class Review:
     names: dict[int, str] = field(default_factory=dict)
-    moved: dict[int, int] = field(default_factory=dict)  # to the class merged into, or BACKGROUND
+    merged: dict[int, int] = field(default_factory=dict)  # into this class
+    rejected: set[int] = field(default_factory=set)
     looked_at: set[int] = field(default_factory=set)
-    removed_tracks: set[int] = field(default_factory=set)
-    removed_samples: set[int] = field(default_factory=set)
-    site: str = ""
+    sites: dict[int, str] = field(default_factory=dict)  # by recording
     transects: list[Transect] = field(default_factory=list)
 
     @staticmethod
-    def of(actions: Iterable[tuple[str, list[Any]]]) -> "Review":
+    def of(decisions: Iterable[tuple[str, list[Any], int]]) -> "Review":
         review = Review()
-        for action, facts in actions:
-            review._apply(action, facts)
+        for action, facts, recording in decisions:
+            review._apply(action, facts, recording)
         return review
 
-    def _apply(self, action: str, facts: list[Any]) -> None:
+    def _apply(self, action: str, facts: list[Any], recording: int) -> None:
         if action in ("rename", "merge", "reject", "approve"):
             self.looked_at.add(facts[0])
         match action, facts:
             case "rename", [label, name]:
                 self.names[label] = name
             case "merge", [label, into]:
-                self.moved[label] = into
+                self.merged[label] = into
+                self.rejected.discard(label)
             case "reject", [label]:
-                self.moved[label] = BACKGROUND
-            case "remove", [kind, number]:
-                (self.removed_tracks if kind == "track" else self.removed_samples).add(number)
+                self.rejected.add(label)
+                self.merged.pop(label, None)
             case "site", [name]:
-                self.site = name
+                self.sites[recording] = name
             case "start_transect", [name, stamp_ns]:
-                self.transects.append(Transect(name, stamp_ns))
+                self.transects.append(Transect(recording, name, stamp_ns))
             case "end_transect", [stamp_ns]:
-                self.transects[-1] = replace(self.transects[-1], end_ns=stamp_ns)
+                running = self.open_transect(recording)
+                self.transects = [replace(t, end_ns=stamp_ns) if t is running else t for t in self.transects]
 
-    @property
-    def open_transect(self) -> Transect | None:
-        return next((transect for transect in self.transects if transect.end_ns is None), None)
+    def transects_of(self, recording: int) -> list[Transect]:
+        return [transect for transect in self.transects if transect.recording == recording]
+
+    def open_transect(self, recording: int) -> Transect | None:
+        return next((transect for transect in self.transects_of(recording) if transect.end_ns is None), None)
+
+    def _reviewed(self, info: ClassInfo, rolled_back: Collection[int]) -> ClassInfo:
+        """A class that was merged into one since rolled back stands alone again."""
+        if info.id in rolled_back:
+            return replace(info, status=Status.ROLLED_BACK)
+        label, passed = info.id, {info.id, *rolled_back}
+        while label in self.merged and self.merged[label] not in passed:
+            passed.add(label := self.merged[label])
+        if label in self.rejected:
+            return replace(info, status=Status.REJECTED)
+        return info if label == info.id else replace(info, status=Status.MERGED, merged_into=label)
 
     def applied(self, classes: Sequence[ClassInfo], rolled_back: Collection[int]) -> tuple[ClassInfo, ...]:
-        """A class that was merged into one since rolled back stands alone again."""
-
-        def fate(label: int) -> int:
-            passed = {label, *rolled_back}
-            while label in self.moved and self.moved[label] not in passed:
-                passed.add(label := self.moved[label])
-            return label
-
-        reviewed, taken = [], set()
-        for info in classes:
+        applied, taken = [], set()
+        for info in (self._reviewed(info, rolled_back) for info in classes):
             name = self.names.get(info.id, info.name)
-            if (to := UNKNOWN if info.id in rolled_back else fate(info.id)) == info.id:
+            if info.status == Status.ACTIVE:
                 while name_key(name) in taken:  # a class that has come back may find its name in use
                     name += f" ({info.id})"
                 taken.add(name_key(name))
-            reviewed.append(replace(info, name=name, fate=None if to == info.id else to))
-        return tuple(reviewed)
+            applied.append(replace(info, name=name))
+        return tuple(applied)
 
     def standing(self, info: ClassInfo) -> str:
         """Where a class's name came from, in words."""
-        if info.id in self.names or info.origin == "taught":
+        if info.id in self.names or info.origin == Origin.TAUGHT:
             return "named by a person"
-        if info.origin == "base":
+        if info.origin == Origin.BASE:
             return "from the base model"
         return "approved by a person" if info.id in self.looked_at else "not reviewed"

@@ -1,7 +1,9 @@
 """What an update takes from a mission, and what it hands back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.structures.classes import ClassInfo
@@ -18,6 +20,17 @@ class Result:
     recognised: Samples  # those left waiting, each with what the new model calls it
     taught: Sequence[Keyframe] = ()
     note: str = ""
+    lesson: int = 0  # the id of the one that this settles, if any
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A frame that a person has labelled during a dive."""
+
+    image: bytes  # a PNG or JPEG file
+    xyxy: np.ndarray  # four values for each box, in its pixels
+    names: list[str]
+    id: int = 0  # given by the mission
 
 
 @dataclass(frozen=True)
@@ -28,3 +41,4 @@ class Snapshot:
     last_judged: int  # the id of the newest sample that a stored update has looked at
     samples: Samples
     classes: tuple[ClassInfo, ...]  # as reviewed
+    inherited: Collection[int] = ()  # the ids of the samples that an earlier mission gave

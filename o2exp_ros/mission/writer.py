@@ -1,72 +1,103 @@
 """The one writer of a mission. A file is always written before the row that names it."""
 
-import hashlib
 import json
 import logging
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.settings import SampleSettings
-from o2exp_ros.geometry.camera import Camera
+from o2exp_ros.mission.animals import unsampled_tracks
 from o2exp_ros.mission.creation import create, lock, starting_model
-from o2exp_ros.mission.reader import DATABASE, SNAPSHOT_PER_CLASS, Mission, frame_path, model_path
+from o2exp_ros.mission.database import (
+    DATABASE,
+    marked_in_use,
+    naming_database,
+    open_for_writing,
+    use_write_ahead_log,
+)
+from o2exp_ros.mission.lessons import add_lesson, settle_lesson, take_lesson
+from o2exp_ros.mission.reader import LEARNED, SNAPSHOT_PER_CLASS, Mission, frame_path, model_path
 from o2exp_ros.mission.recovery import newest_sound, padded, sound_base
-from o2exp_ros.mission.schema import migrate
-from o2exp_ros.mission.sightings import Notebook, Sighted
-from o2exp_ros.mission.updates import Result
+from o2exp_ros.mission.sample_store import SampleStore
+from o2exp_ros.mission.schema import begin_migration
+from o2exp_ros.mission.updates import Lesson, Result, Snapshot
 from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.sources.files import write_atomically
-from o2exp_ros.structures.classes import UNKNOWN
-from o2exp_ros.structures.detections import NO_TRACK
-from o2exp_ros.structures.samples import Keyframe, Samples
+from o2exp_ros.structures.samples import Samples
 
 _log = logging.getLogger(__name__)
 
-# What a sample's score is worth drops by this with each later keyframe, so that old ones make room.
-_AGEING = 1e-4
-
 _WHOLE = 0.7  # of its samples; learning leaves out a fringe
-_NOTE_KEYFRAME = """
-    INSERT INTO keyframes (stamp_ns, sha256) VALUES (?, ?)
-    ON CONFLICT (sha256) DO UPDATE SET stored = 1 RETURNING id"""
-_NOTE_FRAME = "INSERT OR IGNORE INTO counted_frames VALUES (?)"
 
 
 class MissionWriter(Mission):
-    """Opens the mission, or creates it from `model`: a file, an earlier mission, or else the shipped one."""
+    """Opens the mission, or creates it from `model`: a file, an earlier mission, or else the shipped one.
 
-    def __init__(self, folder: Path, model: Path | None, settings: SampleSettings) -> None:
-        self.settings = settings
+    An older format is migrated with the first change that succeeds.
+    """
+
+    def __init__(
+        self, folder: Path, model: Path | None = None, settings: SampleSettings | None = None
+    ) -> None:
         starting_model(folder, model)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._lock = lock(folder)
-            if not (folder / DATABASE).exists():
-                create(folder, model)
-            (folder / "frames").mkdir(exist_ok=True)  # an archive may have dropped it while it was empty
-        except OSError as error:
-            raise InputError(f"{folder}: cannot write the mission: {error.strerror}") from error
-        super().__init__(folder)
-        self._notebook = Notebook(self._db)
-        self.recover(model)
+        with ExitStack() as held:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                held.callback(os.close, lock(folder))
+                if not (folder / DATABASE).exists():
+                    create(folder, model)
+                (folder / "frames").mkdir(exist_ok=True)  # an archive may have dropped it while it was empty
+            except OSError as error:
+                raise InputError(f"{folder}: cannot write the mission: {error.strerror}") from error
+            held.enter_context(marked_in_use(folder))
+            super().__init__(folder)
+            held.callback(self._db.close)
+            self._depth = 0  # of transactions
+            self.samples = SampleStore(self, settings or SampleSettings())
+            self.recover(model)
+            self._held = held.pop_all()
 
-    def _migrate(self) -> None:
-        migrate(self._db)
+    def _connect(self) -> sqlite3.Connection:
+        return open_for_writing(self.folder)
 
     def close(self) -> None:
-        super().close()
-        os.close(self._lock)
+        self._held.close()
 
-    def transaction(self) -> sqlite3.Connection:
-        return self._db
+    def write_many(self, query: str, rows: Iterable[Sequence[object]]) -> None:
+        self._db.executemany(query, rows)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, and on the disk when the outermost one ends."""
+        with naming_database(self.folder):
+            is_migrating = not self._depth and self._db.in_transaction
+            self._db.execute("SAVEPOINT change")
+            self._depth += 1
+            try:
+                yield
+                self._db.execute("COMMIT" if self._depth == 1 else "RELEASE change")
+            except BaseException:
+                self.samples.emptied.clear()
+                if self._db.in_transaction:  # a full disk ends it by itself
+                    self._db.execute("ROLLBACK TO change")
+                    self._db.execute("RELEASE change")
+                elif is_migrating:
+                    begin_migration(self._db)
+                raise
+            finally:
+                self._depth -= 1
+            if is_migrating:
+                use_write_ahead_log(self._db)
+        while not self._depth and self.samples.emptied:
+            frame_path(self.folder, self.samples.emptied.pop()).unlink(missing_ok=True)
 
     def recover(self, spare: Path | None = None) -> None:
         """Make the newest model one that can be read, by going back to the last that can."""
@@ -75,13 +106,14 @@ class MissionWriter(Mission):
             write_atomically(model_path(self.folder, 0), base.to_bytes())
             _log.warning("%s was damaged, and has been restored", model_path(self.folder, 0))
         (version, model), lost = newest_sound(self, base), self.version()
-        with self._db:
-            note = "UPDATE models SET classes = ? WHERE version = ? AND classes IS NULL"
-            self.rows(note, _described(model), version)
-            if version != lost:
+        self.rows(
+            "UPDATE models SET classes = ? WHERE version = ? AND classes IS NULL", _described(model), version
+        )
+        if version != lost:
+            with self.transaction():
                 self.restore(version, f"went back to model {version}, because model {lost} is damaged")
                 self.rows("UPDATE progress SET last_judged = 0")  # so that its classes are learned again
-                _log.warning("%s is damaged; going on from model %d", model_path(self.folder, lost), version)
+            _log.warning("%s is damaged; going on from model %d", model_path(self.folder, lost), version)
 
     def restore(self, version: int, note: str) -> None:
         """Within a transaction, make a copy of an earlier model the newest."""
@@ -102,78 +134,29 @@ class MissionWriter(Mission):
             insert, version, update.checksum, note, copy_of, _described(update), json.dumps(rolled_back)
         )
 
-    def note_action(self, action: str, facts: list[Any], words: str) -> None:
-        self.rows(
-            "INSERT INTO actions (action, facts, words) VALUES (?, ?, ?)", action, json.dumps(facts), words
-        )
-
     def note_facts(self, **facts: str) -> None:
-        with self._db:
+        with self.transaction():
             changed = [(name, value) for name, value in facts.items() if self.fact(name) != value]
-            self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", changed)
+            self.write_many("INSERT OR REPLACE INTO facts VALUES (?, ?)", changed)
 
-    def note_frames(
-        self, frames: Sequence[Sighted], camera: Camera, fingerprint: bytes | None = None
-    ) -> bool:
-        """Whether they are new. Frames with a fingerprint are counted once, however often they come."""
-        with self._db:
-            if new := fingerprint is None or self._db.execute(_NOTE_FRAME, (fingerprint,)).rowcount > 0:
-                for frame in frames:
-                    self._notebook.note(frame, camera)
-        return new
+    def pin(self) -> Snapshot:
+        """The samples to update from, none of which is evicted until `unpin` or the next `pin`."""
+        with self.transaction():
+            self.samples.unpin()
+            self.samples.pin()
+        return self.snapshot()
 
-    def add_portraits(self, portraits: Keyframe) -> None:
-        with self._db:
-            self._notebook.keep_portraits(portraits)
+    def unpin(self) -> None:
+        with self.transaction():
+            self.samples.unpin()
 
-    def add_keyframe(self, keyframe: Keyframe) -> None:
-        """Buffer its samples, unless the mission has seen this very picture before."""
-        digest = hashlib.sha256(keyframe.jpeg).hexdigest()
-        if self._db.execute("SELECT 1 FROM keyframes WHERE sha256 = ?", (digest,)).fetchone():
-            return
-        with self._db:
-            self._store(keyframe)
-            emptied = self._evict()
-        for number in emptied:
-            frame_path(self.folder, number).unlink(missing_ok=True)
+    def add_lesson(self, lesson: Lesson, author: str) -> None:
+        with self.transaction():
+            add_lesson(self, lesson, author)
 
-    def _store(self, keyframe: Keyframe) -> None:
-        """A picture that is stored already keeps its tracked samples; the others are replaced."""
-        samples, digest = keyframe.samples, hashlib.sha256(keyframe.jpeg).hexdigest()
-        (number,) = self._db.execute(_NOTE_KEYFRAME, (keyframe.stamp_ns, digest)).fetchone()
-        write_atomically(frame_path(self.folder, number), keyframe.jpeg)
-        self._db.execute("DELETE FROM samples WHERE keyframe = ? AND track = ?", (number, NO_TRACK))
-        columns = (c.tolist() for c in (samples.tracks, samples.labels, samples.scores, samples.xyxy))
-        rows = zip(*columns, samples.embeddings.astype("<f2"), strict=True)
-        self._db.executemany(
-            "INSERT INTO samples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [(number, *facts, *xyxy, embedding.tobytes()) for *facts, xyxy, embedding in rows],
-        )
-
-    def _evict(self) -> list[int]:
-        """Bring the waiting samples within their limits, and return the keyframes left with none."""
-        spare_views = self._db.execute(
-            """DELETE FROM samples WHERE id IN (SELECT id FROM (
-                   SELECT id, row_number() OVER (PARTITION BY track ORDER BY score DESC) AS rank
-                   FROM samples WHERE label = ?) WHERE rank > ?) RETURNING keyframe""",
-            (UNKNOWN, self.settings.views_per_track),
-        ).fetchall()
-        # Half the room is the newest samples', so that strong old junk cannot shut out a faint new animal.
-        overflow = self._db.execute(
-            """DELETE FROM samples WHERE id IN (
-                   SELECT id FROM samples WHERE label = ?
-                   ORDER BY row_number() OVER (ORDER BY id DESC) <= ? DESC, score + ? * keyframe DESC
-                   LIMIT -1 OFFSET ?
-               ) RETURNING keyframe""",
-            (UNKNOWN, self.settings.capacity // 2, _AGEING, self.settings.capacity),
-        ).fetchall()
-        in_use = "SELECT 1 FROM samples WHERE keyframe = ? AND label >= ?"
-        emptied = [
-            k for (k,) in {*spare_views, *overflow} if not self._db.execute(in_use, (k, UNKNOWN)).fetchone()
-        ]
-        self._db.executemany("DELETE FROM samples WHERE keyframe = ?", [(k,) for k in emptied])
-        self._db.executemany("UPDATE keyframes SET stored = 0 WHERE id = ?", [(k,) for k in emptied])
-        return emptied
+    def lesson(self, number: int) -> Lesson:
+        with self.transaction():
+            return take_lesson(self, number)
 
     def commit(self, result: Result) -> int:
         """Store the update, the samples' labels and taught frames, all or nothing. Returns the version."""
@@ -181,37 +164,48 @@ class MissionWriter(Mission):
         if result.parent_version != version or (update and update.base_checksum != self.checksum(0)):
             raise InputError(f"{self.folder}: the update was not made from this mission's newest model")
         rolled_back, trained = self.rolled_back(version), self.trained_classes(version)
-        orphaned = self.orphaned()
-        with self._db:
+        orphaned, learned = self.orphaned(), result.judged.learned
+        with self.transaction():
             if update is not None:
                 self.model(0).check_update(update)
                 # Without the review, which could not be undone once it was in the model.
                 unreviewed = replace(update, classes=trained + update.classes[len(trained) :])
                 self._add_model(unreviewed, result.note, rolled_back)
             for keyframe in result.taught:
-                self._store(keyframe)
-            newest = int(result.judged.ids.max(initial=0))
-            self._db.execute("UPDATE progress SET last_judged = max(last_judged, ?)", (newest,))
-            learned, named = (part[part.labels >= 0] for part in (result.judged, result.recognised))
+                self.samples.store(keyframe)
+            settle_lesson(self, result.lesson, result.note, learned=update is not None)
+            self.rows(
+                "UPDATE progress SET last_judged = max(last_judged, ?)", int(result.judged.ids.max(initial=0))
+            )
             for label in orphaned:
                 self._hand_down(label, learned)
-            free = f"label IN ({', '.join(map(str, [UNKNOWN, *orphaned]))})"
-            for table, ids, labels in (
-                ("samples", learned.ids, learned.labels),
-                ("tracks", learned.tracks, learned.labels),
-                ("tracks", named.tracks, named.labels),
-            ):
-                rows = zip(labels.tolist(), ids.tolist(), strict=True)
-                self._db.executemany(f"UPDATE {table} SET label = ? WHERE id = ? AND {free}", rows)
+            for named in (learned, result.recognised.learned):
+                self._assign(zip(named.tracks.tolist(), named.labels.tolist(), strict=True))
+            self.samples.label(learned, orphaned)
+        if update is not None and version > 1:
+            self._thin(version - 1)  # the two newest stay whole, so that either can stand in for the other
         return self.version()
 
+    def _thin(self, version: int) -> None:
+        with suppress(InputError, OSError):  # it only saves room
+            model, later = self.model(version), self.model(version + 1)
+            if (thin := model.thinned(later)).filled(later).checksum == model.checksum:
+                write_atomically(model_path(self.folder, version), thin.to_bytes())
+
+    def _assign(self, labels: Iterable[tuple[int, int]]) -> None:
+        """A track whose views were given two classes keeps the first."""
+        version = self.version()
+        rows = ((track, label, version) for track, label in dict(reversed(list(labels))).items())
+        self.write_many("INSERT OR REPLACE INTO assignments VALUES (?, ?, ?)", rows)
+
     def _hand_down(self, label: int, learned: Samples) -> None:
-        """A rolled-back class that has been learned anew, whole, passes on its unsampled tracks too."""
-        own = [number for (number,) in self.rows("SELECT id FROM samples WHERE label = ?", label)]
+        """A rolled-back class that has been learned anew, whole, passes on its other tracks too."""
+        own = [
+            number for (number,) in self.rows(f"SELECT id FROM samples WHERE {LEARNED} AND class = ?", label)
+        ]
         for heir, count in Counter(learned.labels[np.isin(learned.ids, own)].tolist()).most_common(1):
             if count >= _WHOLE * min(len(own), SNAPSHOT_PER_CLASS):
-                unsampled = "label = ? AND id NOT IN (SELECT track FROM samples)"
-                self.rows(f"UPDATE tracks SET label = ? WHERE {unsampled}", heir, label)
+                self._assign((track, heir) for track in unsampled_tracks(self, label))
 
 
 def _described(model: ModelFile) -> str:

@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.settings import ModelSettings
-from o2exp_ros.structures.classes import ClassInfo
+from o2exp_ros.structures.classes import ClassInfo, Origin
 
 FORMAT_VERSION = 1
 SHIPPED_MODEL = Path(__file__).parents[1] / "weights" / "base.safetensors"
@@ -32,6 +32,12 @@ class ModelFile:
     settings: ModelSettings
     classes: tuple[ClassInfo, ...]
     base_checksum: str = ""  # empty in a whole model
+    made_from: str = ""  # in a whole model that `updated` made, the base model's checksum
+
+    @property
+    def base_id(self) -> str:
+        """The same for a base model and all its updates, which share the trunk."""
+        return (self.base_checksum or self.made_from or self.checksum)[:12]
 
     def _description(self) -> str:
         classes = [{"id": info.id, "name": info.name, "origin": info.origin} for info in self.classes]
@@ -55,7 +61,9 @@ class ModelFile:
             return update
         if update.base_checksum != self.checksum:
             raise InputError("the model update was made from another base model")
-        return replace(self, arrays=self.arrays | update.arrays, classes=update.classes)
+        return replace(
+            self, arrays=self.arrays | update.arrays, classes=update.classes, made_from=self.checksum
+        )
 
     def with_classes(self, classes: tuple[ClassInfo, ...]) -> "ModelFile":
         """An update with the same weights, and the classes as reviewed."""
@@ -79,6 +87,26 @@ class ModelFile:
         kept = {name: array for name, array in self.arrays.items() if not name.startswith(EXEMPLARS)}
         return replace(self, arrays=kept) if self.base_checksum else self
 
+    def _exemplars(self, classes: int) -> dict[str, np.ndarray]:
+        """Of the first so many classes."""
+        groups = tuple(f"{EXEMPLARS}{label}/" for label in range(classes))
+        return {name: array for name, array in self.arrays.items() if name.startswith(groups)}
+
+    def thinned(self, later: "ModelFile") -> "ModelFile":
+        """Without the exemplars that a later update has too."""
+        shared = {
+            n
+            for n, array in later._exemplars(len(self.classes)).items()
+            if np.array_equal(array, self.arrays.get(n, ()))
+        }
+        return replace(
+            self, arrays={name: array for name, array in self.arrays.items() if name not in shared}
+        )
+
+    def filled(self, later: "ModelFile") -> "ModelFile":
+        """What it was before it was `thinned`."""
+        return replace(self, arrays=later._exemplars(len(self.classes)) | self.arrays)
+
     @staticmethod
     def from_bytes(data: bytes, name: str) -> "ModelFile":
         try:
@@ -93,7 +121,7 @@ class ModelFile:
         if header.get("sha256") != _checksum(header.get("description", ""), arrays):
             raise InputError(f"{name}: the model is damaged (its checksum does not match)")
         description = json.loads(header["description"])
-        classes = tuple(ClassInfo(**info) for info in description["classes"])
+        classes = tuple(ClassInfo(c["id"], c["name"], Origin(c["origin"])) for c in description["classes"])
         return ModelFile(arrays, ModelSettings(**description["settings"]), classes, description["base"])
 
     @staticmethod

@@ -3,12 +3,11 @@
 import cv2
 import numpy as np
 
-from o2exp_ros.inference.backend import Features
-from o2exp_ros.inference.detector import Detector
-from o2exp_ros.structures.classes import BACKGROUND
+from o2exp_ros.inference.detector import FeatureMaps
+from o2exp_ros.inference.embedders import TrunkEmbedder
+from o2exp_ros.structures.classes import UNKNOWN
 from o2exp_ros.structures.detections import Detections, box_area, box_intersection
-from o2exp_ros.structures.frame import Frame
-from o2exp_ros.structures.samples import Keyframe, Samples
+from o2exp_ros.structures.samples import Keyframe, Role, Samples
 
 _SEABED_PATCHES = 4
 
@@ -24,19 +23,19 @@ def seabed_boxes(
 
 
 def make_keyframe(
-    engine: Detector,
-    frame: Frame,
-    maps: Features,
+    embedder: TrunkEmbedder,
+    features: FeatureMaps,
     sampled: Detections,
     objects: np.ndarray,
     rng: np.random.Generator,
+    *,
+    roles: Role | np.ndarray = Role.OBJECT,
+    stamp_ns: int = 0,
     seabed_patches: int = _SEABED_PATCHES,
 ) -> Keyframe:
-    """The frame is at the detector's size, and `objects` (N, 4) are all that is not seabed in it."""
-    seabed = seabed_boxes(objects, sampled.xyxy, np.array(frame.bgr.shape[1::-1]), seabed_patches, rng)
-    rows = Detections.joined([sampled, Detections.labelled(seabed, BACKGROUND)])
-    unstored = np.zeros(len(rows), np.int64)
-    embeddings = engine.embed_two_ways(frame.bgr, maps, rows.xyxy)
-    samples = Samples(unstored, unstored, rows.tracks, rows.labels, rows.scores, rows.xyxy, embeddings)
-    jpeg = cv2.imencode(".jpg", frame.bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
-    return Keyframe(frame.stamp_ns, jpeg, samples)
+    """The features are of a picture at the detector's size; `objects` (N, 4) are all in it but seabed."""
+    seabed = seabed_boxes(objects, sampled.xyxy, np.array(features.size_wh), seabed_patches, rng)
+    rows = Detections.joined([sampled, Detections.labelled(seabed, UNKNOWN)])
+    roles = np.append(np.full(len(sampled), roles), np.full(len(seabed), Role.SEABED))
+    jpeg = cv2.imencode(".jpg", features.bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
+    return Keyframe(stamp_ns, jpeg, Samples.of(rows, roles, embedder(features, rows.xyxy)), embedder.id)

@@ -1,18 +1,14 @@
 """What is not part of the scene: the gripper, the tether, text drawn over the picture."""
 
 from collections import deque
-from functools import lru_cache
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from o2exp_ros.config.errors import InputError
-from o2exp_ros.sources.images import read_image
-from o2exp_ros.structures.detections import box_area, box_iou
+from o2exp_ros.perception.motion import correlation
+from o2exp_ros.structures.detections import box_iou
 from o2exp_ros.structures.frame import fit
 
-_MASK_SIDE = 512
 _EARLIER_VIEWS = 4
 _QUARTERS = np.array([[1, 1], [3, 1], [1, 3], [3, 3]]) / 4
 _MOVED = 0.05  # of the frame's longer side
@@ -20,39 +16,10 @@ _MOVES_KEPT, _SAME_PLACE_IOU = 12, 0.6
 _SAME_DETAIL = 0.35  # correlation
 
 
-class Mask:
-    """An image, stretched over the frame, that is black where the picture is to be ignored."""
-
-    def __init__(self, path: Path) -> None:
-        ignored = cv2.resize(read_image(path), (_MASK_SIDE, _MASK_SIDE)).max(2) < 16
-        if ignored.all() or not ignored.any():
-            raise InputError(
-                f"{path}: a mask needs black where the picture is to be ignored, and not elsewhere"
-            )
-        self._sums = cv2.integral(ignored.astype(np.uint8))
-
-    def hides(self, xyxy: np.ndarray, size_wh: tuple[int, ...]) -> np.ndarray:
-        """Whether each box is at least half black."""
-        shares = (xyxy / np.tile(size_wh, 2) * _MASK_SIDE).clip(0, _MASK_SIDE)
-        cells = np.hstack([np.floor(shares[:, :2]), np.ceil(shares[:, 2:])]).astype(int)
-        (x0, y0, x1, y1), sums = cells.T, self._sums
-        return 2 * (sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]) >= box_area(cells)
-
-
-@lru_cache(1)
-def read_mask(path: str) -> Mask | None:
-    """From the setting `sample.mask`."""
-    return Mask(Path(path)) if path else None
-
-
 def _detail(bgr: np.ndarray) -> np.ndarray:
     """Edges only, at half the size: the lights' glow stays fixed too."""
     half = fit(bgr, max(bgr.shape[:2]) // 2)
     return cv2.subtract(half, cv2.blur(half, (5, 5)), dtype=cv2.CV_32F)
-
-
-def _correlation(a: np.ndarray, b: np.ndarray) -> float:
-    return float((a * b).sum() / max(np.sqrt((a * a).sum() * (b * b).sum()), 1e-6))
 
 
 class StaticFilter:
@@ -65,7 +32,7 @@ class StaticFilter:
         self._places = np.zeros((0, 5))  # of fixtures, which a busy background can drown, and moves since
 
     def follow(self, bgr: np.ndarray, motion: np.ndarray | None) -> None:
-        """Call it with each frame and its `scene_motion`."""
+        """Call it with each frame and the scene's motion since the last."""
         if bgr.shape != self._bgr.shape:
             self._earlier.clear()
             self._places = self._places[:0]
@@ -88,7 +55,7 @@ class StaticFilter:
         same, views = np.zeros(len(xyxy)), np.zeros(len(xyxy))
         for then, since in self._earlier:
             if (moved := self._moved(since, centres)).any():
-                same += moved & [_correlation(now[window], then[window]) > _SAME_DETAIL for window in windows]
+                same += moved & [correlation(now[window], then[window]) > _SAME_DETAIL for window in windows]
                 views += moved
         fixed = xyxy[2 * same > views]
         others = self._places[box_iou(self._places[:, :4], fixed).max(1, initial=0) <= _SAME_PLACE_IOU]

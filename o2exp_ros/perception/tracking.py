@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from o2exp_ros.perception.motion import Motion
 from o2exp_ros.structures.detections import NO_TRACK, Detections, box_iou
 from o2exp_ros.structures.table import Table
 
@@ -27,10 +28,14 @@ class Tracker:
         self._next = first_track
         self._tracks = _Tracks(np.zeros(0, int), np.zeros((0, 4)), np.zeros((0, 2)))
 
-    def track(self, detections: Detections, motion: np.ndarray | None, seconds: float = 1) -> Detections:
-        """`motion` (2, 3) is the scene's in the `seconds` since the last frame; None is a cut."""
+    @property
+    def open_tracks(self) -> np.ndarray:
+        return self._tracks.ids
+
+    def track(self, detections: Detections, scene: Motion, seconds: float = 1) -> Detections:
+        """The scene has moved so in the `seconds` since the last frame. A blind frame misses nothing."""
         known = self._tracks[:0]
-        if motion is not None:
+        if (motion := scene.affine) is not None:
             ends = self._tracks.xyxy.reshape(-1, 2, 2)
             centre = ends.mean(1) @ motion[:, :2].T + motion[:, 2]
             half = (ends[:, 1] - ends[:, 0]) / 2 * np.linalg.norm(motion[:, :2], axis=1)
@@ -47,6 +52,6 @@ class Tracker:
 
         awaited = (known.missed[:, 0] < _PATIENCE_FRAMES) | (known.missed[:, 1] < _PATIENCE_S)
         awaited[columns[close]] = False
-        waiting = replace(known, missed=known.missed + np.array([1, seconds]))[awaited]
+        waiting = replace(known, missed=known.missed + np.array([1, seconds]) * (not scene.blind))[awaited]
         self._tracks = _Tracks.joined([_Tracks(ids, detections.xyxy, np.zeros((len(ids), 2))), waiting])
         return replace(detections, tracks=ids)

@@ -9,26 +9,36 @@ import rclpy
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from rclpy.validate_topic_name import validate_topic_name
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
 from o2exp_ros.config.errors import InputError
-from o2exp_ros.sources.ros_image import compressed_to_bgr, image_to_bgr
+from o2exp_ros.geometry.camera import Calibration, calibration_of
+from o2exp_ros.sources.ros_image import camera_info_topic, compressed_to_bgr, image_to_bgr
 
 _READERS = {
     "sensor_msgs/msg/Image": (Image, image_to_bgr),
     "sensor_msgs/msg/CompressedImage": (CompressedImage, compressed_to_bgr),
 }
 
+OnFrame = Callable[[np.ndarray, Header, Calibration | None], None]
+
 
 class CameraTopic:
-    def __init__(self, node: Node, topic: str, on_frame: Callable[[np.ndarray, Header], None]) -> None:
+    def __init__(self, node: Node, topic: str, on_frame: OnFrame) -> None:
         self.trouble = ""
         self._node, self._topic, self._on_frame = node, node.resolve_topic_name(topic), on_frame
         self._following: tuple[str, bool] | None = None
         self._subscription = None
+        self._calibration: Calibration | None = None
+        node.create_subscription(
+            CameraInfo, camera_info_topic(self._topic), self._on_info, qos_profile_sensor_data
+        )
+
+    def _on_info(self, message: CameraInfo) -> None:
+        self._calibration = calibration_of(message)
 
     def follow(self) -> None:
         """Call this now and then: the camera may come late, or come back as another."""
@@ -49,13 +59,13 @@ class CameraTopic:
 
     def _forward(self, message: Any) -> None:
         try:
-            self._on_frame(self._to_bgr(message), message.header)
+            self._on_frame(self._to_bgr(message), message.header, self._calibration)
             self.trouble = ""
         except InputError as error:
             self.trouble = str(error)
 
 
-def watch_topic(topic: str, on_frame: Callable[[np.ndarray, Header], None], seconds: float) -> None:
+def watch_topic(topic: str, on_frame: OnFrame, seconds: float) -> None:
     """Follow a camera for a while, outside any graph."""
     context = rclpy.Context()
     context.init(args=[])

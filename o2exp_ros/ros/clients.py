@@ -5,30 +5,39 @@ from collections.abc import Sequence
 from typing import Any
 
 from rclpy.node import Node
+from std_srvs.srv import Trigger
 
 import o2exp_ros.srv as srv
-from o2exp_ros.mission.updates import Result, Snapshot
+from o2exp_ros.mission.updates import Lesson, Result, Snapshot
 from o2exp_ros.model.model_file import ModelFile
-from o2exp_ros.ros.conversions import filled, keyframe_message, read_class, read_samples, samples_message
+from o2exp_ros.ros.conversions import (
+    filled,
+    keyframe_message,
+    read_class,
+    read_lesson,
+    read_samples,
+    samples_message,
+)
 
-_DISCOVERY_S, _ANSWER_S = 10.0, 30.0
 
-
-class ServiceError(Exception):
+class ServiceError(OSError):
     """A service is not there, did not answer, or refused."""
 
 
 class Service:
-    def __init__(self, node: Node, kind: Any, name: str) -> None:
+    def __init__(
+        self, node: Node, kind: Any, name: str, discovery_s: float = 10, answer_s: float = 30
+    ) -> None:
         self._client, self._name = node.create_client(kind, name), name
+        self._discovery_s, self._answer_s = discovery_s, answer_s
 
     def __call__(self, request: Any) -> Any:
-        if not self._client.wait_for_service(_DISCOVERY_S):
+        if not self._client.wait_for_service(self._discovery_s):
             raise ServiceError(f"no node offers {self._name}")
         answered = threading.Event()
         future = self._client.call_async(request)
         future.add_done_callback(lambda _: answered.set())
-        if not answered.wait(_ANSWER_S):
+        if not answered.wait(self._answer_s):
             self._client.remove_pending_request(future)
             raise ServiceError(f"{self._name} did not answer")
         if getattr(future.result(), "error", ""):
@@ -44,6 +53,8 @@ class RemoteMission:
         self._get_snapshot = Service(node, srv.GetSnapshot, "get_snapshot")
         self._get_frames = Service(node, srv.GetFrames, "get_frames")
         self._commit_update = Service(node, srv.CommitUpdate, "commit_update")
+        self._get_lesson = Service(node, srv.GetLesson, "get_lesson")
+        self._unpin = Service(node, Trigger, "unpin_samples")
         self.first_free_track = 0  # as of the last model fetched
 
     def model(self, version: int, *, without_exemplars: bool = False) -> ModelFile:
@@ -51,10 +62,21 @@ class RemoteMission:
         self.first_free_track = answer.first_free_track
         return ModelFile.from_bytes(answer.data.tobytes(), f"model {version}")
 
-    def snapshot(self) -> Snapshot:
-        answer = self._get_snapshot(srv.GetSnapshot.Request())
+    def lesson(self, number: int) -> Lesson:
+        return read_lesson(self._get_lesson(srv.GetLesson.Request(id=number)), number)
+
+    def pin(self) -> Snapshot:
+        return self.snapshot(pin=True)
+
+    def unpin(self) -> None:
+        self._unpin(Trigger.Request())
+
+    def snapshot(self, *, pin: bool = False) -> Snapshot:
+        answer = self._get_snapshot(srv.GetSnapshot.Request(pin=pin))
         classes = tuple(map(read_class, answer.classes))
-        return Snapshot(answer.model_version, answer.last_judged, read_samples(answer.samples), classes)
+        return Snapshot(
+            answer.model_version, answer.last_judged, read_samples(answer.samples), classes, answer.inherited
+        )
 
     def frames(self, keyframes: Sequence[int]) -> dict[int, bytes]:
         answer = self._get_frames(srv.GetFrames.Request(keyframes=list(keyframes)))
@@ -70,6 +92,7 @@ class RemoteMission:
             recognised=samples_message(result.recognised),
             taught=[keyframe_message(keyframe) for keyframe in result.taught],
             note=result.note,
+            lesson=result.lesson,
         )
         return int(
             self._commit_update(filled(request, result.model.to_bytes() if result.model else b"")).version

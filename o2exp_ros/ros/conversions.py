@@ -1,8 +1,9 @@
 """Between the core's types and ROS messages."""
 
 from array import array
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any, TypeVar
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -11,11 +12,20 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 import o2exp_ros.msg as msg
-from o2exp_ros.geometry.camera import Calibration
+import o2exp_ros.srv as srv
+from o2exp_ros.geometry.camera import Calibration, calibration_of
 from o2exp_ros.geometry.vehicle import VehicleState
-from o2exp_ros.structures.classes import UNKNOWN, ClassInfo, listed
+from o2exp_ros.mission.actions import Request
+from o2exp_ros.mission.updates import Lesson
+from o2exp_ros.sources.files import as_unicode
+from o2exp_ros.structures.classes import ClassInfo, Origin, Status, clean_name, reviewed
 from o2exp_ros.structures.detections import Detections
+from o2exp_ros.structures.observation import FrameInfo, Observation, Source, SourceKind, Views
 from o2exp_ros.structures.samples import Keyframe, Samples
+from o2exp_ros.structures.table import Table
+
+T = TypeVar("T", bound=Table)
+_PLAIN_FIELDS = ("number", "stamp_ns", "clock_ns", "period_ns", "image")
 
 
 def nanoseconds(stamp: Time) -> int:
@@ -77,30 +87,39 @@ def detections_message(found: Detections, names: Mapping[int, str], header: Head
     return message
 
 
-def read_detections(message: Detection2DArray, classes: tuple[ClassInfo, ...]) -> Detections:
-    ids = {info.name: info.id for info in listed(classes)}
-    boxes = [d.bbox for d in message.detections]
-    centre = np.array([(b.center.position.x, b.center.position.y) for b in boxes]).reshape(-1, 2)
-    half = np.array([(b.size_x, b.size_y) for b in boxes]).reshape(-1, 2) / 2
-    return Detections(
-        xyxy=np.hstack([centre - half, centre + half]).astype(np.float32),
-        scores=np.array([d.results[0].hypothesis.score for d in message.detections], np.float32),
-        labels=np.array(
-            [ids.get(d.results[0].hypothesis.class_id, UNKNOWN) for d in message.detections], np.int64
-        ),
-        tracks=np.array([int(d.id) for d in message.detections], np.int64),
-    )
+def _table_message(message: Any, table: Table) -> Any:
+    for name, values in vars(table).items():
+        column: array[Any] = getattr(message, name)
+        column.frombytes(values.astype(column.typecode).tobytes())
+    return message
+
+
+def _read_table(kind: type[T], message: Any) -> T:
+    columns = {column.name: np.array(getattr(message, column.name)) for column in fields(kind)}
+    count = len(message.tracks)
+    for name in columns.keys() & {"xyxy", "windows", "embeddings"}:
+        columns[name] = columns[name].reshape(
+            count, (-1 if columns[name].size else 0) if name == "embeddings" else 4
+        )
+    return kind(**columns)
+
+
+def boxes_message(found: Detections, header: Header | None = None) -> msg.Boxes:
+    return _table_message(msg.Boxes(header=header or Header()), found)
+
+
+def read_boxes(message: msg.Boxes) -> Detections:
+    return _read_table(Detections, message)
 
 
 def class_message(info: ClassInfo, count: int = 0) -> msg.ClassInfo:
-    return msg.ClassInfo(
-        id=info.id, name=info.name, origin=info.origin, count=count, counts_as=info.counts_as
-    )
+    facts = {"origin": info.origin.value, "status": info.status.value, "counts_as": info.counts_as}
+    return msg.ClassInfo(id=info.id, name=info.name, count=count, **facts)
 
 
 def read_class(message: msg.ClassInfo) -> ClassInfo:
-    fate = None if message.counts_as == message.id else message.counts_as
-    return ClassInfo(message.id, message.name, message.origin, fate)
+    merged_into = message.counts_as if message.status == Status.MERGED else None
+    return ClassInfo(message.id, message.name, Origin(message.origin), Status(message.status), merged_into)
 
 
 def read_classes(message: msg.ClassList) -> tuple[ClassInfo, ...]:
@@ -108,28 +127,92 @@ def read_classes(message: msg.ClassList) -> tuple[ClassInfo, ...]:
     return tuple(sorted(map(read_class, (*message.classes, *message.withdrawn)), key=lambda info: info.id))
 
 
+def drawable(message: msg.Boxes, classes: Sequence[ClassInfo]) -> Detections:
+    """The boxes as reviewed. The news of a class may come after its first box, which is then left out."""
+    found = read_boxes(message)
+    return reviewed(found[found.labels < len(classes)], classes)
+
+
 def samples_message(samples: Samples) -> msg.Samples:
-    message = msg.Samples()
-    for name in message.get_fields_and_field_types():
-        column: array[Any] = getattr(message, name)
-        column.frombytes(getattr(samples, name).astype(column.typecode).tobytes())
-    return message
+    return _table_message(msg.Samples(), samples)
 
 
 def read_samples(message: msg.Samples) -> Samples:
-    columns = {name: np.array(getattr(message, name)) for name in message.get_fields_and_field_types()}
-    columns["xyxy"] = columns["xyxy"].reshape(-1, 4)
-    count = len(message.ids)
-    columns["embeddings"] = columns["embeddings"].reshape(count, -1 if count else 0)
-    return Samples(**columns)
+    return _read_table(Samples, message)
 
 
 def keyframe_message(keyframe: Keyframe) -> msg.Keyframe:
-    message = msg.Keyframe(image=jpeg_message(keyframe.jpeg), samples=samples_message(keyframe.samples))
-    message.image.header.stamp = stamp_of(keyframe.stamp_ns)
-    return message
+    image, samples = jpeg_message(keyframe.jpeg), samples_message(keyframe.samples)
+    image.header.stamp = stamp_of(keyframe.stamp_ns)
+    return msg.Keyframe(image=image, samples=samples, embedder=keyframe.embedder)
 
 
 def read_keyframe(message: msg.Keyframe) -> Keyframe:
     stamp_ns = nanoseconds(message.image.header.stamp)
-    return Keyframe(stamp_ns, message.image.data.tobytes(), read_samples(message.samples))
+    return Keyframe(stamp_ns, message.image.data.tobytes(), read_samples(message.samples), message.embedder)
+
+
+def frame_info_message(info: FrameInfo) -> msg.FrameInfo:
+    return msg.FrameInfo(
+        source=msg.Source(**vars(info.source) | {"kind": info.source.kind.value}),
+        fingerprint=info.fingerprint.hex(),
+        lineage=info.lineage.hex(),
+        camera=camera_info_message(info.calibration, info.size_wh, Header()),
+        vehicle=state_message(info.vehicle, Header()),
+        **{name: getattr(info, name) for name in _PLAIN_FIELDS},
+    )
+
+
+def read_frame_info(message: msg.FrameInfo) -> FrameInfo:
+    source, camera = message.source, message.camera
+    return FrameInfo(
+        source=Source(
+            SourceKind(source.kind), source.name, source.key, source.location, source.options, source.start_ns
+        ),
+        fingerprint=bytes.fromhex(message.fingerprint),
+        lineage=bytes.fromhex(message.lineage),
+        size_wh=(camera.width, camera.height),
+        vehicle=read_state(message.vehicle),
+        calibration=calibration_of(camera),
+        **{name: getattr(message, name) for name in _PLAIN_FIELDS},
+    )
+
+
+def observation_message(observation: Observation) -> msg.Observation:
+    return msg.Observation(
+        frame=frame_info_message(observation.frame),
+        found=boxes_message(observation.found),
+        weak=boxes_message(observation.weak),
+        views=_table_message(msg.Views(), observation.views),
+        embedder=observation.embedder,
+        crops=[jpeg_message(jpeg) for jpeg in observation.crops],
+        keyframe=[keyframe_message(observation.keyframe)] if observation.keyframe else [],
+        portrait=[keyframe_message(observation.portrait)] if observation.portrait else [],
+    )
+
+
+def read_observation(message: msg.Observation) -> Observation:
+    return Observation(
+        frame=read_frame_info(message.frame),
+        found=read_boxes(message.found),
+        weak=read_boxes(message.weak),
+        views=_read_table(Views, message.views),
+        embedder=message.embedder,
+        crops=tuple(crop.data.tobytes() for crop in message.crops),
+        keyframe=next(map(read_keyframe, message.keyframe), None),
+        portrait=next(map(read_keyframe, message.portrait), None),
+    )
+
+
+def read_lesson(message: Any, number: int = 0) -> Lesson:
+    """From the request of Teach, or the answer of GetLesson."""
+    names = [clean_name(name) for name in message.names]
+    return Lesson(message.image.data.tobytes(), np.array(message.xyxy, np.float32), names, number)
+
+
+def review_request(request: Request, mission: str = "") -> Any:
+    """ROS would crash on text that is not Unicode."""
+    texts = {name: as_unicode(getattr(request, name)) for name in ("action", "recording", "author")}
+    return srv.Review.Request(
+        arguments=[as_unicode(text) for text in request.arguments], mission=mission, **texts
+    )

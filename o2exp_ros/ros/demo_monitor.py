@@ -9,10 +9,9 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
-from vision_msgs.msg import Detection2DArray
 
 import o2exp_ros.msg as msg
-from o2exp_ros.ros.conversions import nanoseconds, read_classes, read_detections
+from o2exp_ros.ros.conversions import drawable, nanoseconds, read_classes
 from o2exp_ros.ros.graph_node import LATCHED, QUEUED
 from o2exp_ros.sources.ros_image import image_to_bgr
 from o2exp_ros.structures.classes import ClassInfo, label_names
@@ -32,7 +31,7 @@ class DemoMonitor:
         self._context.init(args=[])
         node = self._node = rclpy.create_node("demo", namespace=namespace, context=self._context)
         node.create_subscription(Image, "image_annotated", self._on_picture, QUEUED)
-        node.create_subscription(Detection2DArray, "detections", self._on_detections, QUEUED)
+        node.create_subscription(msg.Boxes, "boxes", self._on_detections, QUEUED)
         node.create_subscription(msg.ClassList, "classes", self._on_classes, LATCHED)
         node.create_subscription(msg.UpdateStatus, "update_status", self.updates.put, QUEUED)
         self._update_now = node.create_client(Trigger, "update_now")
@@ -70,8 +69,8 @@ class DemoMonitor:
         self._width = message.width
         self.pictures.put((nanoseconds(message.header.stamp), image_to_bgr(message)))
 
-    def _on_detections(self, message: Detection2DArray) -> None:
-        found, names = read_detections(message, self._classes), label_names(self._classes)
+    def _on_detections(self, message: msg.Boxes) -> None:
+        found, names = drawable(message, self._classes), label_names(self._classes)
         if self._width:
             called = [names[label] for label in found.labels]
             self.sightings.put((nanoseconds(message.header.stamp), found.xyxy / self._width, called))

@@ -1,6 +1,7 @@
 """What every node shares: parameters, diagnostics, quality of service, and its start and end."""
 
 import contextlib
+import faulthandler
 import gc
 import json
 import logging
@@ -24,6 +25,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+import o2exp_ros.msg as msg
 from o2exp_ros.config.errors import BAD_INPUT_STATUS, InputError
 from o2exp_ros.config.reading import FIELDS, overridden
 from o2exp_ros.config.settings import Settings
@@ -33,11 +35,16 @@ from o2exp_ros.sources.files import write_atomically
 
 # Reliable, because Fast DDS loses most best-effort images; shallow, so that old frames are dropped.
 NEWEST = QoSProfile(depth=1)
-RECENT = QoSProfile(depth=6)  # enough to ride out a stall
 QUEUED = QoSProfile(depth=30)
+# Our pictures are transient-local at both ends. A volatile reader that joins in the middle of a large message
+# is told to skip it; Fast DDS 2.14 and 3.2 then keep a pointer to its fragments, and loop for ever on that.
+PICTURES = QoSProfile(depth=6, durability=DurabilityPolicy.TRANSIENT_LOCAL)  # enough to ride out a stall
+# A restarted mission gets what it has missed.
+REPLAYED = QoSProfile(depth=300, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 _OTHER_CLOCK_NS = 3 * 10**9
+_HUNG_S = 30
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 
@@ -48,7 +55,8 @@ class GraphNode(Node):
         self.stopping = threading.Event()
         self.failure: Exception | None = None
         self.values: dict[str, str] = {}  # shown with the diagnostic status
-        self._conditions: dict[str, tuple[bytes, str]] = {}
+        self.state = msg.NodeStatus(node=name)  # what other nodes may go by
+        self._conditions: dict[str, tuple[bytes, str, int]] = {}
         # ROS passes over a parameter that no one declares, such as a misspelt one.
         overridden(
             Settings(), {n: p.value for n, p in self._parameter_overrides.items() if is_like_a_setting(n)}
@@ -66,6 +74,7 @@ class GraphNode(Node):
             changes = json.loads(self._changes_file.read_bytes())
             self.set_parameters([Parameter(key, value=value) for key, value in changes.items()])
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", QUEUED)
+        self._status = self.create_publisher(msg.NodeStatus, "status", QUEUED)
         self.every(1.0, self._diagnose)
 
     def _changed(self, settings: Settings, parameters: list[Parameter]) -> Settings:
@@ -103,9 +112,9 @@ class GraphNode(Node):
     def on_sim_time(self) -> bool:
         return bool(self.get_parameter("use_sim_time").value)
 
-    def own_time(self, stamp: Time, waited_ns: int = 0) -> int:
+    def own_time(self, stamp: Time) -> int:
         """The stamp, or the message's arrival if the stamp is from another clock, such as a camera's."""
-        stamp_ns, came_ns = stamp.sec * 10**9 + stamp.nanosec, self.get_clock().now().nanoseconds - waited_ns
+        stamp_ns, came_ns = stamp.sec * 10**9 + stamp.nanosec, self.get_clock().now().nanoseconds
         return int(stamp_ns if abs(came_ns - stamp_ns) < _OTHER_CLOCK_NS or self.on_sim_time else came_ns)
 
     def every(self, seconds: float, action: Callable[[], None]) -> None:
@@ -123,16 +132,16 @@ class GraphNode(Node):
 
         threading.Thread(target=guarded, daemon=True).start()
 
-    def report(self, level: bytes, message: str, about: str = "") -> None:
+    def report(self, level: bytes, message: str, about: str = "", kind: int = msg.Condition.OTHER) -> None:
         """Set what the diagnostics say `about` one thing, and log it if it is news. No message clears it."""
-        if message and (level, message) != self._conditions.get(about):
+        if message and (level, message, kind) != self._conditions.get(about):
             if level == OK:
                 self.get_logger().info(message)
             elif level == WARN:
                 self.get_logger().warning(message)
             else:
                 self.get_logger().error(message)
-        self._conditions[about] = (level, message)
+        self._conditions[about] = (level, message, kind)
 
     def report_storing(self, what: str, trouble: str) -> None:
         self.report(ERROR, trouble and f"storing has stopped for {what}: {trouble}", f"storing {what}")
@@ -140,12 +149,20 @@ class GraphNode(Node):
     def _diagnose(self) -> None:
         if self.failure is not None:
             raise self.failure
+        # A node that hangs, even outside Python, says where and ends, so that it is restarted.
+        with contextlib.suppress(RuntimeError):  # there may be no memory for the watching thread
+            faulthandler.dump_traceback_later(_HUNG_S, exit=True)
         worst_first = sorted((c for c in list(self._conditions.values()) if c[1]), reverse=True)
+        self.state.conditions = [
+            msg.Condition(kind=kind, is_fault=level != OK, message=message)
+            for level, message, kind in worst_first
+        ]
+        self._status.publish(self.state)
         worst_first = [condition for condition in worst_first if condition[0] != OK] or worst_first
         status = DiagnosticStatus(
             level=worst_first[0][0] if worst_first else OK,
             name=self.get_fully_qualified_name(),
-            message=". ".join(message for _, message in worst_first) or "running",
+            message=". ".join(message for _, message, _ in worst_first) or "running",
             hardware_id="o2exp",
             values=[KeyValue(key=key, value=value) for key, value in self.values.items()],
         )
@@ -160,7 +177,7 @@ class _RosLog(logging.Handler):
         self._node = node
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._node.get_logger().warning(record.getMessage())
+        self._node.get_logger().warning(self.format(record))
 
 
 def run_node(create: Callable[[], GraphNode]) -> None:

@@ -22,7 +22,7 @@ SECTIONS = {
     ),
     "detector": ("detect.", "sample.interval", "sample.per_frame", "sample.mask"),
     "detclust": ("cluster.",),
-    "incremental_trainer": ("learn.", "detect."),
+    "incremental_trainer": ("learn.", "detect.", "sample.mask"),
     "visualizer": ("camera.",),
     "camera_ingest": ("camera.calibration", "keep.video", "keep.reserve"),
     "telemetry": ("camera.forward", "keep.mavlink"),

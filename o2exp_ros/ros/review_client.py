@@ -1,6 +1,5 @@
 """Calling a live graph's `review` service from outside it."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import rclpy
@@ -8,13 +7,14 @@ from rclpy.executors import SingleThreadedExecutor
 
 import o2exp_ros.srv as srv
 from o2exp_ros.config.errors import InputError
+from o2exp_ros.mission.actions import Request
+from o2exp_ros.ros.conversions import review_request
+from o2exp_ros.sources.files import as_unicode
 
 _DISCOVERY_S, _ANSWER_S = 10.0, 30.0
 
 
-def review_live(
-    namespace: str, domain: int, folder: Path, action: str, arguments: Sequence[str]
-) -> str | None:
+def review_live(namespace: str, domain: int, folder: Path, request: Request) -> str | None:
     """None if no graph runs there."""
     context = rclpy.Context()
     context.init(args=[], domain_id=domain)
@@ -26,10 +26,7 @@ def review_live(
         client = node.create_client(srv.Review, "review")
         if not client.wait_for_service(_DISCOVERY_S):
             return None
-        typed = [text.encode(errors="replace").decode() for text in arguments]
-        answer = client.call_async(
-            srv.Review.Request(action=action, arguments=typed, mission=str(folder.resolve()))
-        )
+        answer = client.call_async(review_request(request, as_unicode(str(folder.resolve()))))
         rclpy.spin_until_future_complete(node, answer, executor, _ANSWER_S)
         if not answer.done():
             raise InputError(

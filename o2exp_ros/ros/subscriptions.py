@@ -30,14 +30,14 @@ def _waited_ns(info: Mapping[str, Any]) -> int:
     return max(0, time.time_ns() - int(info["source_timestamp"]))
 
 
-def waiting(subscription: Subscription) -> Iterator[tuple[Any, int]]:
-    """Takes the messages that have come, oldest first, each with the nanoseconds that it has waited."""
+def waiting(subscription: Subscription) -> Iterator[Any]:
+    """Takes the messages that have come, oldest first."""
     while True:
         with subscription.handle:
             taken = subscription.handle.take_message(subscription.msg_type, False)
         if taken is None:
             return
-        yield taken[0], _waited_ns(taken[1])
+        yield taken[0]
 
 
 class Backlog:
@@ -68,5 +68,5 @@ class LatestSubscription:
 
     def _serve(self, message: Any, info: Any) -> None:
         skipping = self._backlog.is_standing(_waited_ns(info)) or self.hurried
-        newer = [newer for newer, _ in waiting(self._subscription)] if skipping else []
+        newer = list(waiting(self._subscription)) if skipping else []
         self._callback([message, *newer][-1])

@@ -34,16 +34,16 @@ _Quoting.add_representer(
 class Supervisor:
     """A context in which the nodes run. None outlives it, even if this process is killed."""
 
-    def __init__(self, dive: LaunchConfig) -> None:
-        self._parameters = prepare_launch(dive)
-        self._arguments = ["--ros-args", "-r", f"__ns:={dive.absolute_namespace}", *dive.ros_arguments]
+    def __init__(self, config: LaunchConfig) -> None:
+        self._parameters = prepare_launch(config)
+        self._arguments = ["--ros-args", "-r", f"__ns:={config.absolute_namespace}", *config.ros_arguments]
         self._restarted: set[str] = set()
         self._restart_at: dict[str, float] = {}
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def _start(self, name: str) -> None:
         # In memory: the disk may be full by now, and an RTSP address may hold a password.
-        parameters = os.memfd_create(name)
+        parameters = ctypes.CDLL(None).memfd_create(name.encode(), 0)  # not every Python has this in os
         document = {"/**": {"ros__parameters": self._parameters[name]}}
         os.write(parameters, yaml.dump(document, Dumper=_Quoting, encoding="utf-8"))
         prctl = ctypes.CDLL(None).prctl

@@ -11,9 +11,10 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from o2exp_ros.config.errors import InputError
-from o2exp_ros.geometry.vehicle import History, VehicleState
+from o2exp_ros.geometry.camera import Calibration, calibration_of
+from o2exp_ros.geometry.vehicle import NO_TELEMETRY, History, VehicleState
 from o2exp_ros.sources import bag_file
-from o2exp_ros.sources.ros_image import compressed_to_bgr, image_to_bgr
+from o2exp_ros.sources.ros_image import camera_info_topic, compressed_to_bgr, image_to_bgr
 from o2exp_ros.sources.skipping import readable_frames
 from o2exp_ros.structures.frame import Frame
 
@@ -21,6 +22,7 @@ _log = logging.getLogger(__name__)
 
 _RAW = "sensor_msgs/msg/Image"
 _CONVERTERS = {_RAW: image_to_bgr, "sensor_msgs/msg/CompressedImage": compressed_to_bgr}
+_INFO = "sensor_msgs/msg/CameraInfo"
 _RECENT_STATES = 100
 _STATE = "o2exp_ros/msg/VehicleState"
 _STATE_DEFINITION = "std_msgs/Header header\n" + "".join(f"float64 {name}\n" for name in VehicleState._fields)
@@ -56,6 +58,8 @@ class Bag:
         states = [name for name, kind in types.items() if kind == _STATE]
         own = [name for name in states if self.topic.startswith(name.rpartition("/")[0] + "/")]
         self._state_topic = max(own, key=len) if own else states[0] if len(states) == 1 else None
+        self._info_topic = info if types.get(info := camera_info_topic(self.topic)) == _INFO else None
+        self._calibration: Calibration | None = None
 
     def frames(self) -> Iterator[Frame]:
         history = History(most=_RECENT_STATES)
@@ -65,10 +69,14 @@ class Bag:
         count = 0
         for part in self._parts:
             try:
-                for topic, time_ns, data in bag_file.messages(part, {self.topic, self._state_topic or ""}):
+                for topic, time_ns, data in bag_file.messages(
+                    part, {self.topic, self._state_topic or "", self._info_topic or ""}
+                ):
                     if topic == self.topic:
                         yield count, time_ns, data
                         count += 1
+                    elif topic == self._info_topic:
+                        self._calibration = calibration_of(self._typestore.deserialize_cdr(data, _INFO))
                     else:
                         state: Any = self._typestore.deserialize_cdr(data, _STATE)
                         values = (getattr(state, name) for name in VehicleState._fields)
@@ -86,7 +94,9 @@ class Bag:
         except (InputError, SerdeError) as error:
             raise InputError(f"{self._path}, {self.topic}, message {number}: {_one_line(error)}") from error
         stamp_ns = _stamp_ns(message) or time_ns
-        return Frame(bgr, stamp_ns, f"{self._path.resolve().stem}_{number:06d}", history.at(stamp_ns))
+        name, vehicle = f"{self._path.resolve().stem}_{number:06d}", history.at(stamp_ns)
+        vehicle = history.at(time_ns) if vehicle is NO_TELEMETRY else vehicle  # the camera's clock may be off
+        return Frame(bgr, stamp_ns, name, vehicle, self._calibration, time_ns)
 
 
 def _stamp_ns(message: Any) -> int:

@@ -1,13 +1,17 @@
 """A recording on the clock of the day, with the vehicle's state in each frame."""
 
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.geometry.vehicle import History
+from o2exp_ros.sources.files import as_unicode
+from o2exp_ros.sources.identity import content_key
 from o2exp_ros.sources.recording import Recording, open_recording
 from o2exp_ros.structures.frame import Frame
+from o2exp_ros.structures.observation import Source, SourceKind
 from o2exp_ros.structures.times import is_time_of_day, parse_time, shown_time
 
 _WITH_THE_LOG = "log"
@@ -53,4 +57,17 @@ def open_playback(path: Path, options: PlaybackOptions) -> Recording:
             stamp_ns = frame.stamp_ns - recording.first_stamp_ns + start_ns
             yield replace(frame, stamp_ns=stamp_ns, vehicle=log.at(stamp_ns) if log else frame.vehicle)
 
-    return Recording(path, frames, recording.frame_count)
+    return Recording(path, frames, recording.frame_count, recording.files, recording.topic)
+
+
+def file_source(path: Path, recording: Recording, options: PlaybackOptions) -> Source:
+    """How a mission knows the recording."""
+    name, key = as_unicode(path.resolve().name), content_key(recording.files, recording.topic)
+    return Source(
+        SourceKind.FILE,
+        name,
+        key,
+        as_unicode(str(path.absolute())),
+        json.dumps([str(path.absolute()), asdict(options)]),
+        recording.first_stamp_ns,
+    )

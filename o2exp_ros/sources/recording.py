@@ -1,8 +1,7 @@
 """A video, an image, a folder of images or a rosbag2, as one series of frames."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -10,20 +9,28 @@ from pathlib import Path
 import numpy as np
 
 from o2exp_ros.config.errors import InputError
+from o2exp_ros.sources.clock import on_steady_clock
 from o2exp_ros.sources.files import name_date
 from o2exp_ros.sources.images import IMAGE_SUFFIXES, list_files, read_image
 from o2exp_ros.sources.skipping import readable_frames
 from o2exp_ros.structures.frame import Frame
 
 _BAG_SUFFIXES = frozenset({".mcap", ".db3"})
-_CLOCK_RESET_NS = 1_000_000_000  # a smaller step back is jitter
 
 
 class Recording:
     """Frames with rising stamps, decoded one at a time. Each iteration starts from the beginning."""
 
-    def __init__(self, path: Path, read: Callable[[], Iterator[Frame]], frame_count: int | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        read: Callable[[], Iterator[Frame]],
+        frame_count: int | None,
+        files: Sequence[Path],
+        topic: str = "",
+    ) -> None:
         self.frame_count = frame_count  # what the source declares; damaged frames make the real number less
+        self.files, self.topic = files, topic  # where the pictures are
         self._read = read
         frames = read()
         first = next(frames, None)
@@ -34,7 +41,7 @@ class Recording:
 
     def __iter__(self) -> Iterator[Frame]:
         frames, self._opened = self._opened or self._read(), None
-        return with_rising_stamps(frames)
+        return frames
 
 
 def open_recording(path: Path, *, fps: float = 1.0, topic: str | None = None) -> Recording:
@@ -54,35 +61,32 @@ def open_recording(path: Path, *, fps: float = 1.0, topic: str | None = None) ->
         from o2exp_ros.sources.bag import Bag
 
         bag = Bag(path, bag_files, topic)
-        return Recording(path, bag.frames, bag.frame_count)
+        return Recording(
+            path,
+            lambda: on_steady_clock(bag.frames()),
+            bag.frame_count,
+            bag_files or _files_of(path),
+            bag.topic,
+        )
     if topic:
         raise InputError(f"{path}: not a rosbag2, so --topic does not apply")
     if path.is_dir() and (kept := [part for part in list_files(path, {".ts"}) if name_date(part.stem)]):
         from o2exp_ros.sources.video import kept_frames
 
-        return Recording(path, partial(kept_frames, kept), None)
+        return Recording(path, lambda: on_steady_clock(kept_frames(kept)), None, kept)
     if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
         files = list_files(path, IMAGE_SUFFIXES) if path.is_dir() else [path]
         if not files:
             raise InputError(f"{path}: the folder holds no images and no rosbag2")
-        return Recording(path, partial(_image_frames, files, fps), len(files))
+        return Recording(path, partial(_image_frames, files, fps), len(files), files)
 
     from o2exp_ros.sources.video import count_frames, video_frames
 
-    return Recording(path, partial(video_frames, path), count_frames(path))
+    return Recording(path, lambda: on_steady_clock(video_frames(path)), count_frames(path), [path])
 
 
-def with_rising_stamps(frames: Iterator[Frame]) -> Iterator[Frame]:
-    """Holds the clock through jitter; after a reset of the source's clock, carries on from where it was."""
-    last_ns, offset_ns = None, 0
-    for frame in frames:
-        stamp_ns = frame.stamp_ns + offset_ns
-        if last_ns is not None and stamp_ns <= last_ns:
-            if last_ns - stamp_ns > _CLOCK_RESET_NS:
-                offset_ns += last_ns + 1 - stamp_ns
-            stamp_ns = last_ns + 1
-        last_ns = stamp_ns
-        yield replace(frame, stamp_ns=stamp_ns)
+def _files_of(path: Path) -> list[Path]:
+    return sorted(path.iterdir()) if path.is_dir() else [path]
 
 
 def _check_readable(path: Path) -> None:

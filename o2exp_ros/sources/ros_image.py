@@ -37,3 +37,8 @@ def image_to_bgr(message: Any) -> np.ndarray:
 def compressed_to_bgr(message: Any) -> np.ndarray:
     """A JPEG or PNG `sensor_msgs/CompressedImage` as (H, W, 3) uint8."""
     return decode_image(bytes(message.data), f"compressed image of format {message.format!r}")
+
+
+def camera_info_topic(image_topic: str) -> str:
+    """The one that describes these images, by image_transport's convention."""
+    return image_topic.removesuffix("/compressed").rpartition("/")[0] + "/camera_info"

@@ -15,6 +15,7 @@ from queue import Empty, Full, Queue
 from urllib.parse import urlsplit
 
 import av
+import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from o2exp_ros.config.errors import InputError
@@ -22,7 +23,7 @@ from o2exp_ros.sources.images import MAX_SIDE
 from o2exp_ros.sources.rtp import Depacketizer
 from o2exp_ros.sources.udp import POLL_S, listen, udp_address
 from o2exp_ros.sources.video import ANY_METADATA
-from o2exp_ros.structures.frame import Frame, fitted_size_wh
+from o2exp_ros.structures.frame import Frame, Original, fitted_size_wh
 
 _log = logging.getLogger(__name__)
 
@@ -138,10 +139,18 @@ def _newest_frames(
             size_wh = picture.width, picture.height
             size_wh = fitted_size_wh(size_wh, long_side or max(size_wh))
             bgr = converter.reformat(picture, *size_wh, "bgr24", interpolation="AREA", threads=1).to_ndarray()
-            yield Frame(bgr, stamp_ns, f"stream_{number:06d}")
+            original = Original((picture.width, picture.height), partial(_whole_picture, picture))
+            yield Frame(bgr, stamp_ns, f"stream_{number:06d}", original=original)
     finally:
         done.set()
         thread.join(_JOIN_S)
+
+
+_WHOLE = VideoReformatter()  # one that is used again need not be set up again
+
+
+def _whole_picture(picture: av.VideoFrame) -> np.ndarray:
+    return _WHOLE.reformat(picture, format="bgr24", threads=1).to_ndarray()
 
 
 def _udp_pictures(receiver: socket.socket, url: str, link: Link, done: threading.Event) -> Iterator[Stamped]:

@@ -1,43 +1,68 @@
 """Classes, and the labels that are not classes."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum, auto
+
+import numpy as np
 
 from o2exp_ros.config.errors import InputError
+from o2exp_ros.structures.detections import Detections
 
-# A label is a class's id, which is also its row in BSDet, or one of these.
-UNKNOWN = -1  # an object of no class yet
+UNKNOWN = -1  # in an array of class ids, an object that has no class
+# Targets of training and scoring. No detection or sample has them.
 BACKGROUND = -2  # not an object
-IGNORED = -3  # in training, neither rewarded nor punished
-FAMILIAR = -4  # among samples, an animal of a base class, kept for comparison
+IGNORED = -3  # neither rewarded nor punished
 
 UNKNOWN_NAME = "unknown"
 MAX_CLASSES = 200
 _LONGEST_NAME = 80
 
 
+class Origin(StrEnum):
+    BASE = auto()
+    DISCOVERED = auto()
+    TAUGHT = auto()
+
+
+class Status(StrEnum):
+    ACTIVE = auto()
+    MERGED = auto()
+    REJECTED = auto()
+    ROLLED_BACK = auto()
+
+
 @dataclass(frozen=True)
 class ClassInfo:
     id: int
     name: str
-    origin: str  # "base", "discovered" or "taught"
-    # After review: the class that it was merged into, BACKGROUND if rejected, or UNKNOWN if rolled back.
-    fate: int | None = None
+    origin: Origin
+    status: Status = Status.ACTIVE
+    merged_into: int | None = None
 
     @property
     def counts_as(self) -> int:
-        return self.id if self.fate is None else self.fate
+        """Its own id, that of the class which it was merged into, or UNKNOWN."""
+        if self.status == Status.ACTIVE:
+            return self.id
+        return UNKNOWN if self.merged_into is None else self.merged_into
 
 
 def listed(classes: Iterable[ClassInfo]) -> tuple[ClassInfo, ...]:
     """Those that review has left standing."""
-    return tuple(info for info in classes if info.fate is None)
+    return tuple(info for info in classes if info.status == Status.ACTIVE)
 
 
 def as_trained(classes: Iterable[ClassInfo]) -> tuple[ClassInfo, ...]:
     """BSDet keeps merged and rejected classes apart, so that they are told from others and can come back."""
-    return tuple(info if info.fate == UNKNOWN else replace(info, fate=None) for info in classes)
+    return tuple(c if c.status == Status.ROLLED_BACK else ClassInfo(c.id, c.name, c.origin) for c in classes)
+
+
+def reviewed(found: Detections, classes: Sequence[ClassInfo]) -> Detections:
+    """With merged classes under their new label, and without what was rejected or rolled back."""
+    labels = np.array([*(info.counts_as for info in classes), UNKNOWN])[found.labels]  # UNKNOWN is the last
+    return replace(found, labels=labels)[(labels != UNKNOWN) | (found.labels == UNKNOWN)]
 
 
 def label_names(classes: tuple[ClassInfo, ...]) -> dict[int, str]:
@@ -46,9 +71,12 @@ def label_names(classes: tuple[ClassInfo, ...]) -> dict[int, str]:
 
 def with_discovered(classes: tuple[ClassInfo, ...], count: int) -> tuple[ClassInfo, ...]:
     """The classes followed by `count` new ones, each with the next id and the next free `novel_N` name."""
-    taken, first = {info.name for info in classes}, 1 + sum(info.origin == "discovered" for info in classes)
+    taken, first = (
+        {info.name for info in classes},
+        1 + sum(info.origin == Origin.DISCOVERED for info in classes),
+    )
     free = [name for n in range(first, first + len(classes) + count) if (name := f"novel_{n}") not in taken]
-    return classes + tuple(ClassInfo(len(classes) + n, free[n], "discovered") for n in range(count))
+    return classes + tuple(ClassInfo(len(classes) + n, free[n], Origin.DISCOVERED) for n in range(count))
 
 
 def name_key(name: str) -> str:
@@ -62,7 +90,7 @@ def with_taught(classes: tuple[ClassInfo, ...], names: Iterable[str]) -> tuple[C
     for name in names:
         if name_key(name) not in taken:
             taken.add(name_key(name))
-            classes += (ClassInfo(len(classes), name, "taught"),)
+            classes += (ClassInfo(len(classes), name, Origin.TAUGHT),)
             if len(classes) > MAX_CLASSES:
                 raise InputError(f"the labels name too many classes: a model can be taught {MAX_CLASSES}")
     return classes

@@ -1,5 +1,6 @@
 """What was found in one frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,18 +27,21 @@ class Detections(Table):
         """Boxes that no detector has scored."""
         return Detections.untracked(xyxy, np.ones(len(xyxy), np.float32), np.full(len(xyxy), labels))
 
-    def is_whole(self, bgr: np.ndarray) -> np.ndarray:
+    def is_whole(self, size_wh: Sequence[int]) -> np.ndarray:
         """Whether each box stays clear of the picture's edge."""
-        size_wh = np.array(bgr.shape[1::-1])
-        return (self.xyxy[:, :2] > _EDGE).all(1) & (self.xyxy[:, 2:] < size_wh - _EDGE).all(1)
+        far = np.array(size_wh) - _EDGE
+        return (self.xyxy[:, :2] > _EDGE).all(1) & (self.xyxy[:, 2:] < far).all(1)
 
     def best_first(self) -> "Detections":
         return self[np.argsort(-self.scores, kind="stable")]
 
-    def rescaled(self, from_bgr: np.ndarray, to_bgr: np.ndarray) -> "Detections":
-        """These detections, made on one picture, in the pixels of a copy of another size."""
-        scale = np.tile(np.divide(to_bgr.shape[1::-1], from_bgr.shape[1::-1]), 2)
-        return replace(self, xyxy=(self.xyxy * scale).astype(np.float32))
+    def rescaled(self, from_wh: Sequence[int], to_wh: Sequence[int]) -> "Detections":
+        """These detections, made on a picture of one size, in the pixels of a copy of another."""
+        return replace(self, xyxy=rescale_boxes(self.xyxy, from_wh, to_wh))
+
+
+def rescale_boxes(xyxy: np.ndarray, from_wh: Sequence[int], to_wh: Sequence[int]) -> np.ndarray:
+    return (xyxy * np.tile(np.divide(to_wh, from_wh), 2)).astype(np.float32)
 
 
 def box_area(xyxy: np.ndarray) -> np.ndarray:

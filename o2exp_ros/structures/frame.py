@@ -1,11 +1,19 @@
 """One picture from a source, and the size at which the detector sees it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from o2exp_ros.geometry.camera import Calibration
 from o2exp_ros.geometry.vehicle import NO_TELEMETRY, VehicleState
+
+
+class Original(NamedTuple):
+    size_wh: tuple[int, int]
+    bgr: Callable[[], np.ndarray]  # it may take a conversion
 
 
 @dataclass(frozen=True)
@@ -14,6 +22,14 @@ class Frame:
     stamp_ns: int  # on the source's own clock
     name: str  # an image's file name, or a name made from the source's name and the frame number
     vehicle: VehicleState = NO_TELEMETRY
+    calibration: Calibration | None = None  # the source's own
+    received_ns: int = 0  # by a second clock, if there is one, such as that of a bag's recorder
+    original: Original | None = None  # if `bgr` is a smaller copy
+
+
+def size_of(bgr: np.ndarray) -> tuple[int, int]:
+    """Width and height."""
+    return bgr.shape[1], bgr.shape[0]
 
 
 def fitted_size_wh(size_wh: tuple[int, int], long_side: int) -> tuple[int, int]:

@@ -1,43 +1,61 @@
-"""Writing boxes as COCO JSON."""
+"""Writing boxes as COCO JSON, however many there are."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
+from o2exp_ros.sources.files import replacing
 from o2exp_ros.structures.detections import Detections
+from o2exp_ros.structures.frame import size_of
 
 
 class CocoFile:
-    def __init__(self, names: Mapping[int, str], about: str = "") -> None:
-        self._categories = {
-            label: {"id": number, "name": name} for number, (label, name) in enumerate(names.items(), 1)
-        }
-        self._info = {"info": {"description": about}} if about else {}
-        self.images: list[dict[str, Any]] = []
-        self.boxes: list[dict[str, Any]] = []
+    def __init__(self, images: TextIO, boxes: TextIO, labels: Iterable[int]) -> None:
+        self._images, self._boxes = images, boxes
+        self.categories = {label: number for number, label in enumerate(labels, 1)}
+        self.image_count = self.box_count = 0
 
     def add(self, file_name: str, bgr: np.ndarray, found: Detections, *, scored: bool = False) -> None:
-        number, (height, width) = len(self.images) + 1, bgr.shape[:2]
-        self.images.append({"id": number, "file_name": file_name, "width": width, "height": height})
+        self.image_count, (width, height) = self.image_count + 1, size_of(bgr)
+        image = {"id": self.image_count, "file_name": file_name, "width": width, "height": height}
+        self._images.write(", " * (self.image_count > 1) + json.dumps(image))
         for (x0, y0, x1, y1), score, label in zip(
             found.xyxy.tolist(), found.scores.tolist(), found.labels.tolist(), strict=True
         ):
+            self.box_count += 1
             box = {
-                "id": len(self.boxes) + 1,
-                "image_id": number,
-                "category_id": self._categories[label]["id"],
+                "id": self.box_count,
+                "image_id": self.image_count,
+                "category_id": self.categories[label],
                 "bbox": [round(value, 1) for value in (x0, y0, x1 - x0, y1 - y0)],
                 "area": round((x1 - x0) * (y1 - y0), 1),
                 "iscrowd": 0,
             }
-            self.boxes.append(box | {"score": round(score, 5)} if scored else box)
+            self._boxes.write(
+                ", " * (self.box_count > 1) + json.dumps(box | {"score": round(score, 5)} if scored else box)
+            )
 
-    def to_bytes(self) -> bytes:
-        parts = {
-            "images": self.images,
-            "annotations": self.boxes,
-            "categories": list(self._categories.values()),
-        }
-        return json.dumps(self._info | parts).encode()
+
+@contextmanager
+def coco_file(path: Path, names: Mapping[int, str], about: str = "") -> Iterator[CocoFile]:
+    """The file appears when it is whole."""
+    with (
+        replacing(path) as partial,
+        partial.open("w") as file,
+        tempfile.TemporaryFile("w+", dir=path.parent) as images,
+    ):
+        coco = CocoFile(images, file, names)
+        head = {"info": {"description": about}} if about else {}
+        categories = [{"id": number, "name": names[label]} for label, number in coco.categories.items()]
+        file.write(json.dumps(head | {"categories": categories}).removesuffix("}") + ', "annotations": [')
+        yield coco
+        file.write('], "images": [')
+        images.seek(0)
+        shutil.copyfileobj(images, file)
+        file.write("]}")

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from o2exp_ros.structures.classes import UNKNOWN_NAME, ClassInfo
+from o2exp_ros.structures.classes import UNKNOWN_NAME, ClassInfo, Origin
 from o2exp_ros.structures.detections import Detections
 
 BASE_BGR, LEARNED_BGR, UNKNOWN_BGR = (233, 180, 86), (0, 159, 230), (255, 255, 255)
@@ -68,7 +68,7 @@ def crop(bgr: np.ndarray, xyxy: np.ndarray, side: int) -> np.ndarray:
 
 
 def label_colour(label: int, classes: Sequence[ClassInfo]) -> tuple[int, int, int]:
-    return UNKNOWN_BGR if label < 0 else BASE_BGR if classes[label].origin == "base" else LEARNED_BGR
+    return UNKNOWN_BGR if label < 0 else BASE_BGR if classes[label].origin == Origin.BASE else LEARNED_BGR
 
 
 def annotated(bgr: np.ndarray, found: Detections, classes: Sequence[ClassInfo]) -> np.ndarray:

@@ -1,15 +1,16 @@
 """A picture of what the dive has learned: a row of animals for each class."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from o2exp_ros.mission.pictures import Evidence
 from o2exp_ros.mission.updates import Snapshot
 from o2exp_ros.sources.images import decode_image
-from o2exp_ros.structures.classes import ClassInfo
 from o2exp_ros.structures.samples import Samples
 from o2exp_ros.survey.drawing import LEARNED_BGR, UNKNOWN_BGR, crop, draw_label
+from o2exp_ros.survey.pictures import CAPTIONS
 
 _CROPS, _SIDE, _TITLE = 8, 80, 18
 _NEWEST_CLASSES = 12
@@ -17,7 +18,7 @@ _NEWEST_CLASSES = 12
 
 def best_views(snapshot: Snapshot) -> Samples:
     """For each of the newest learned classes, the best view of its best tracks."""
-    learned = snapshot.samples[snapshot.samples.labels >= 0]
+    learned = snapshot.samples.learned
     learned = replace(learned, labels=np.array([info.counts_as for info in snapshot.classes])[learned.labels])
     learned = learned[learned.labels >= 0]
     learned = learned[np.argsort(-learned.scores, kind="stable")]
@@ -29,9 +30,9 @@ def best_views(snapshot: Snapshot) -> Samples:
     return Samples.joined([learned[:0], *rows])
 
 
-def gallery(classes: Sequence[ClassInfo], views: Samples, jpegs: Mapping[int, bytes]) -> np.ndarray:
+def gallery(snapshot: Snapshot, views: Samples, jpegs: Mapping[int, bytes]) -> np.ndarray:
     """The newest class is at the top."""
-    shown = [info for info in reversed(classes) if info.id in views.labels]
+    shown = [info for info in reversed(snapshot.classes) if info.id in views.labels]
     canvas = np.full((max(len(shown), 1) * (_TITLE + _SIDE), _CROPS * _SIDE, 3), 40, np.uint8)
     if not shown:
         draw_label(canvas, "No class has been discovered yet", (0, _TITLE), UNKNOWN_BGR)
@@ -41,7 +42,13 @@ def gallery(classes: Sequence[ClassInfo], views: Samples, jpegs: Mapping[int, by
             views[(views.labels == info.id) & np.isin(views.keyframes, list(jpegs))],
         )
         draw_label(canvas, f"{info.name} ({info.origin})", (0, top - 1), LEARNED_BGR)
-        for column, (keyframe, xyxy) in enumerate(zip(own.keyframes.tolist(), own.xyxy, strict=True)):
+        for column, (number, keyframe, xyxy) in enumerate(
+            zip(own.ids.tolist(), own.keyframes.tolist(), own.xyxy, strict=True)
+        ):
             shot = crop(decode_image(jpegs[keyframe], f"keyframe {keyframe}"), xyxy, _SIDE - 2)
             canvas[top : top + len(shot), column * _SIDE : column * _SIDE + len(shot)] = shot
+            if number in snapshot.inherited:
+                draw_label(
+                    canvas, CAPTIONS[Evidence.INHERITED], (column * _SIDE, top + len(shot)), UNKNOWN_BGR
+                )
     return canvas

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+from o2exp_ros.mission.animals import animals
 from o2exp_ros.mission.reader import Mission
 from o2exp_ros.structures.times import utc
-from o2exp_ros.survey.counts import animals
 
-# Each heading's column of `sightings`, and its decimals.
+# Each heading's column of `animals`, and its decimals.
 _MEASURES = {
     "score": ("score", 3),
     "size_m": ("size", 3),
@@ -27,6 +27,8 @@ _MEASURES = {
     "seabed_latitude_deg": ("seabed_latitude", 7),
     "seabed_longitude_deg": ("seabed_longitude", 7),
 }
+_BOX = {"box_left_px": "x0", "box_top_px": "y0", "box_right_px": "x1", "box_bottom_px": "y1"}
+_TYPED = ("class", "site", "transect", "recording", "image")
 _HEADINGS = (
     "track",
     "class",
@@ -37,6 +39,10 @@ _HEADINGS = (
     "elapsed_s",
     *_MEASURES,
     "vehicle_heading_deg",
+    "recording",
+    "frame",
+    "image",
+    *_BOX,
 )
 # What a spreadsheet would take for a formula, a date, or a number that it then writes otherwise.
 _NOT_TEXT = re.compile(
@@ -53,15 +59,20 @@ def as_text(name: str) -> str:
 def _rows(mission: Mission) -> Iterator[dict[str, Any]]:
     """What is unknown is None."""
     classes, review = mission.classes(), mission.review()
-    start_ns = mission.span()[0]
+    recordings = {recording.id: recording for recording in mission.recordings()}
     for animal in animals(mission):
         info, yaw = classes[animal["class"]], animal["yaw"]
-        transect = next((t.name for t in review.transects if t.holds(animal["first_stamp_ns"])), None)
-        who = (animal["track"], info.name, review.standing(info), review.site or None, transect)
-        when = (utc(animal["stamp_ns"]) or None, round((animal["stamp_ns"] - start_ns) / 1e9, 3))
+        recording = recordings[animal["recording"]]
+        transect = next(
+            (t.name for t in review.transects_of(recording.id) if t.holds(animal["first_stamp_ns"])), None
+        )
+        who = (animal["id"], info.name, review.standing(info), review.sites.get(recording.id), transect)
+        when = (utc(animal["stamp_ns"]) or None, round((animal["stamp_ns"] - recording.start_ns) / 1e9, 3))
         measures = (animal[column] and round(animal[column], digits) for column, digits in _MEASURES.values())
         heading = None if yaw is None else round((90 - math.degrees(yaw)) % 360, 1)
-        yield dict(zip(_HEADINGS, (*who, *when, *measures, heading), strict=True))
+        box = (animal["width"] and round(animal[column], 1) for column in _BOX.values())
+        where = (recording.name, animal["number"], animal["image"], *box)
+        yield dict(zip(_HEADINGS, (*who, *when, *measures, heading, *where), strict=True))
 
 
 def write_csv(mission: Mission, file: TextIO) -> str:
@@ -69,7 +80,7 @@ def write_csv(mission: Mission, file: TextIO) -> str:
     writer, count = csv.DictWriter(file, _HEADINGS), 0
     writer.writeheader()
     for row in _rows(mission):
-        writer.writerow(row | {name: as_text(row[name] or "") for name in ("class", "site", "transect")})
+        writer.writerow(row | {name: as_text(row[name] or "") for name in _TYPED})
         count += 1
     return f"{count} animals"
 

@@ -14,7 +14,7 @@ from o2exp_ros.model.network import Network
 from o2exp_ros.model.regions import appearance
 from o2exp_ros.model.trunk import to_input
 from o2exp_ros.model.weights import weight_arrays
-from o2exp_ros.structures.classes import BACKGROUND, UNKNOWN, UNKNOWN_NAME, ClassInfo
+from o2exp_ros.structures.classes import BACKGROUND, UNKNOWN, UNKNOWN_NAME, ClassInfo, Origin
 from o2exp_ros.structures.frame import fit
 from o2exp_ros.training.crops import Crops
 from o2exp_ros.training.exemplars import box_features, exemplar_arrays, herd
@@ -81,5 +81,5 @@ def base_model(network: Network, crops: Crops, known: Sequence[str]) -> ModelFil
         if patches := _base_exemplars(network, crops, label, crops.settings.train.exemplars_per_class):
             arrays |= exemplar_arrays(label, patches)
     return ModelFile(
-        arrays, network.settings, tuple(ClassInfo(n, name, "base") for n, name in enumerate(known))
+        arrays, network.settings, tuple(ClassInfo(n, name, Origin.BASE) for n, name in enumerate(known))
     )

@@ -1,4 +1,4 @@
-"""The faults of docs/faults.md, on the real graph. It takes about 20 minutes: ./run test test/integration/drill.py -s"""
+"""The faults of docs/faults.md, on the real graph. It runs only when it is named."""
 
 import hashlib
 import os
@@ -8,7 +8,6 @@ import shutil
 import signal
 import socket
 import sqlite3
-import subprocess
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
@@ -21,6 +20,7 @@ from o2exp_ros.ros.graph_node import ERROR, OK
 from o2exp_ros.ros.names import SECTIONS
 from o2exp_ros.sources.recording import open_recording
 from o2exp_ros.sources.tlog import read_tlog
+from support.disks import fill, mounted
 from support.graphs import Vehicle, alive, ask, children, live, waiting_tracks
 
 ROUNDS = 50
@@ -66,11 +66,17 @@ class Dive:
         ):
             assert db.execute("PRAGMA integrity_check").fetchone() == ("ok",)
             opened.newest_model()
-            learned = "SELECT k.id, sha256 FROM keyframes k JOIN samples ON keyframe = k.id WHERE label >= 0"
+            assert db.execute("SELECT id FROM tracks EXCEPT SELECT track FROM crops").fetchall() == []
+            learned = "SELECT k.id, sha256 FROM keyframes k JOIN samples ON keyframe = k.id WHERE class"
             for keyframe, digest in db.execute(learned).fetchall():
-                assert hashlib.sha256(frame_path(self.mission, keyframe).read_bytes()).hexdigest() == digest
-            rows = """SELECT 'model', sha256 FROM models UNION SELECT 'sighting', track FROM sightings
-                      UNION SELECT 'sample', id FROM samples WHERE label >= 0"""
+                if (path := frame_path(self.mission, keyframe)).exists():
+                    assert hashlib.sha256(path.read_bytes()).hexdigest() == digest
+                else:  # an update has dropped it just now
+                    assert not db.execute(
+                        "SELECT stored FROM keyframes WHERE id = ?", (keyframe,)
+                    ).fetchone()[0]
+            rows = """SELECT 'model', sha256 FROM models UNION SELECT 'track', id FROM tracks
+                      UNION SELECT 'crop', track FROM crops UNION SELECT 'named', track FROM assignments"""
             files = [path for kind in ("ts", "tlog", "mcap") for path in self.mission.rglob(f"*.{kind}")]
             return dict.fromkeys(db.execute(rows).fetchall(), 0) | {
                 path: path.stat().st_size for path in files
@@ -86,11 +92,8 @@ def folder(tmp_path, request):
     if "disk" not in request.node.name:
         yield tmp_path
         return
-    (disk := tmp_path / "disk").mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200m", "none", disk], check=False).returncode:
-        pytest.skip("a small disk needs root")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
+    with mounted(tmp_path / "disk", 200) as disk:
+        yield disk
 
 
 @pytest.fixture
@@ -106,10 +109,13 @@ def dive(watcher, folder, tmp_path):
             dive.stop()
 
 
-def wait_for_a_write(dive, pattern):
-    """Returns as soon as such a file is there, which is while it is being written."""
+def wait_for_a_write(dive, of_a_model):
+    """Returns as soon as a model, or the database's log, is being written."""
     statuses, deadline = dive.watcher.on["update_status"], time.monotonic() + 30
-    while not any(dive.mission.glob(pattern)):
+    written = (log := dive.mission / "mission.sqlite-wal").stat().st_mtime_ns
+    while not (
+        any(dive.mission.glob("models/.*.partial")) if of_a_model else log.stat().st_mtime_ns != written
+    ):
         if time.monotonic() > deadline:
             return statuses[-1].message
     return "in a write"
@@ -127,7 +133,7 @@ def test_kills(dive):
             storing = (
                 victim in ("sample_buffer", "everything") and number % 2 and waiting_tracks(dive.mission) >= 9
             )
-            moment = wait_for_a_write(dive, "models/.*.partial" if storing else "mission.sqlite-journal")
+            moment = wait_for_a_write(dive, storing)
         else:
             time.sleep(rng.uniform(0, 2))
         for pid in [dive.process.pid] * (victim == "everything") + pids:
@@ -150,6 +156,14 @@ def test_kills(dive):
         f"{dive.version()} updates were stored; video and bags hold {frames} frames, the logs {states} states"
     )
     assert min(dive.version(), *frames, states) > 0
+
+
+def test_a_hung_node(dive):
+    os.kill(pid := dive.pid("detector"), signal.SIGSTOP)
+    time.sleep(35)
+    os.kill(pid, signal.SIGCONT)
+    dive.watcher.until(lambda: not alive(pid))
+    dive.resumes("the detector hangs")
 
 
 def test_video_faults(dive):
@@ -192,7 +206,7 @@ def test_video_faults(dive):
 def test_garbage_and_busy_ports(dive):
     dive.vehicle.garbled = True
     dive.watcher.until_said("telemetry", "not a submarine's MAVLink")
-    newest = "SELECT depth, max(stamp_ns) FROM sightings"
+    newest = "SELECT depth, max(stamp_ns) FROM frames"
     dive.watcher.until(lambda: ask(dive.mission, newest)[0] is None)
     dive.vehicle.garbled = False
     dive.watcher.until(lambda: ask(dive.mission, newest)[0] is not None)
@@ -210,9 +224,7 @@ def test_garbage_and_busy_ports(dive):
 def test_a_full_disk(dive, folder):
     dive.gather()
     before, writers = dive.stored(), ("camera_ingest", "recorder", "telemetry", "sample_buffer")
-    with suppress(OSError), (folder / "filler").open("wb", buffering=0) as filler:
-        while True:
-            filler.write(bytes(1 << 16))
+    fill(folder)
     for node in writers:
         assert dive.watcher.until_said(node, "storing has stopped").level == ERROR
     dive.resumes("the disk is full")

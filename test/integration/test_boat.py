@@ -139,9 +139,9 @@ def test_a_dive_is_shown_kept_and_replayed_twice_to_the_same_classes(watcher, tm
             )
         )
         watcher.frames(10)
-        assert ask(mission, "SELECT count(*) FROM sightings WHERE depth IS NOT NULL") == (0,)
+        assert ask(mission, "SELECT count(*) FROM frames WHERE depth IS NOT NULL") == (0,)
         vehicle.autopilot.depth, on_deck = autopilot.DEPTH_M, waiting_tracks(mission)
-        watcher.until(lambda: ask(mission, "SELECT count(*) FROM sightings WHERE seabed_east")[0] > 5)
+        watcher.until(lambda: ask(mission, "SELECT count(*) FROM tracks WHERE seabed_east")[0] > 5)
         check_telemetry(watcher)
         check_parameters(watcher)
         assert waiting_tracks(mission) == on_deck == 0
@@ -170,10 +170,15 @@ def test_a_dive_is_shown_kept_and_replayed_twice_to_the_same_classes(watcher, tm
     assert log.recv_match(type="HEARTBEAT").type == mavutil.mavlink.MAV_TYPE_SUBMARINE
     log.close()
     kept = open_playback(mission / "video", PlaybackOptions(tlog=str(mission / "mavlink")))
-    stamp_ns, east = ask(mission, "SELECT max(stamp_ns), east FROM sightings WHERE east")
+    stamp_ns, east = ask(mission, "SELECT max(stamp_ns), east FROM frames WHERE east")
     frame = min(kept, key=lambda frame: abs(frame.stamp_ns - stamp_ns))
     assert abs(frame.stamp_ns - stamp_ns) < 20e6 and frame.bgr.shape == (360, 640, 3)
     assert frame.vehicle.east == pytest.approx(east, abs=0.15)
+
+    again = subprocess.run(
+        [*O2EXP, "explore", mission / "video", "--mission", mission], capture_output=True, check=False
+    )
+    assert b"was counted in this mission" in again.stderr
 
     models = []
     for again in (tmp_path / "first", tmp_path / "second"):
@@ -184,7 +189,7 @@ def test_a_dive_is_shown_kept_and_replayed_twice_to_the_same_classes(watcher, tm
             watcher.until(
                 lambda: shown["gallery"][-1].data.tobytes().count(40) < len(shown["gallery"][-1].data) / 2
             )
-        assert ask(again, f"SELECT max(stamp_ns) < {stamp_ns} + 3e9, max(depth) > 11 FROM sightings") == (
+        assert ask(again, f"SELECT max(stamp_ns) < {stamp_ns} + 3e9, max(depth) > 11 FROM frames") == (
             1,
             1,
         )
@@ -241,8 +246,11 @@ def test_two_vehicles_side_by_side_one_with_no_telemetry(watcher, tmp_path):
                 True,
                 False,
             )
-    assert ask(tmp_path / "a", "SELECT max(depth) > 11 FROM sightings") == (1,)
-    assert ask(tmp_path / "b", "SELECT count(*) > 0, count(depth), count(seabed_east) FROM sightings") == (
+    assert ask(tmp_path / "a", "SELECT max(depth) > 11 FROM frames") == (1,)
+    assert ask(
+        tmp_path / "b",
+        "SELECT count(*) > 0, count(depth), count(seabed_east) FROM tracks JOIN frames ON frames.id = frame",
+    ) == (
         1,
         0,
         0,

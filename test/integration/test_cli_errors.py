@@ -108,3 +108,8 @@ def test_bad_ros_names_and_urls(refused):
     refused("9lives", "live", "--source", "good", "--namespace", "9lives")
     refused("topic:a b", "live", "--source", "topic:a b")
     refused("udp://", "live", "--source", "udp://127.0.0.1")
+
+
+def test_an_option_that_is_given_twice_is_refused(refused):
+    refused("--mission is given 2 times", "explore", "good", "--mission", "a", "--mission=b")
+    refused("--out is given 2 times", "report", "--mission", "a", "--out", "a.html", "--out", "b.html")

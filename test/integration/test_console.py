@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 from playwright.sync_api import expect
 
+from o2exp_ros.cli.reach import review
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.console.address import TOKEN_VARIABLE, Address, free_address, token_for
 from o2exp_ros.console.app import create_app
@@ -76,12 +77,13 @@ def test_review_in_a_browser_and_not_from_another_site(mission, tmp_path):
         finally:
             server.terminate()
     with Mission(mission) as opened:
-        assert not opened.review().moved
+        assert not (opened.review().merged or opened.review().rejected)
+        assert {author for _, author, _ in opened.history()} == {"console"}
 
 
 def test_the_guard(mission, monkeypatch):
     monkeypatch.delenv(TOKEN_VARIABLE, raising=False)
-    client = create_app(mission, Address("127.0.0.1", 80)).test_client()
+    client = create_app(mission, Address("127.0.0.1", 80), partial(review, mission)).test_client()
     assert client.get("/api/mission", base_url="http://rebound.example").status_code == 403
     assert (
         client.post("/api/review", json=REJECT, headers={"Origin": "http://localhost:81"}).status_code == 403
@@ -101,7 +103,7 @@ def test_the_guard(mission, monkeypatch):
 def test_off_this_computer_it_needs_the_token(mission, monkeypatch):
     monkeypatch.setenv(TOKEN_VARIABLE, "")
     assert (free_address("").host, token_for(free_address(""))) == ("127.0.0.1", "")
-    client = create_app(mission, address := Address("0.0.0.0", 80)).test_client()
+    client = create_app(mission, address := Address("0.0.0.0", 80), partial(review, mission)).test_client()
     for path in ("/", "/?token=", "/?token=é", "/api/mission", "/report", "/static/console.js"):
         assert client.get(path).status_code == 403
     assert client.post("/api/review", json=REJECT).status_code == 403

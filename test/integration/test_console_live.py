@@ -12,6 +12,7 @@ from o2exp_ros import srv
 from o2exp_ros.mission.reader import Mission
 from support.browser import browsing, card, snap, unused_address, visit
 from support.graphs import O2EXP, Vehicle, children, live
+from support.missions import check_crops
 from support.scenes import QUICK
 
 
@@ -103,4 +104,6 @@ def test_watching_teaching_and_reviewing_a_dive(watcher, tmp_path):
         assert "no class" in watcher.call(srv.Review, "review", action="reject", arguments=["echinus"]).error
     with Mission(mission) as opened:
         (transect,) = opened.review().transects
-        assert opened.span()[0] < transect.start_ns < transect.end_ns < opened.span()[1]
+        (recording,) = opened.recordings()
+        assert recording.start_ns < transect.start_ns < transect.end_ns < recording.end_ns
+        check_crops(opened)

@@ -1,14 +1,18 @@
 """The offline loop, with the shipped model, on simulated footage."""
 
 import json
+import tracemalloc
 
 import cv2
 import numpy as np
 import pytest
 import torch
 
+from o2exp_ros.inference.detector import Detector
 from o2exp_ros.mission.reader import Mission
+from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.model.model_file import SHIPPED_MODEL, read_whole_model
+from support.missions import tracks_by_class
 from support.scenes import QUICK, usual_names, views, write_folder
 
 ALL_KINDS = ("echinus", "starfish", "scallop", "holothurian", "sponge")
@@ -16,12 +20,12 @@ ALL_KINDS = ("echinus", "starfish", "scallop", "holothurian", "sponge")
 
 @pytest.fixture
 def explore(o2exp, tmp_path):
-    def run(footage, config=QUICK, mission="mission"):
+    def run(footage, config=QUICK, mission="mission", expected_status=0):
         (tmp_path / "quick.yaml").write_text(config)
         status, output, _ = o2exp(
             "explore", footage, "--mission", tmp_path / mission, "--config", tmp_path / "quick.yaml"
         )
-        assert status == 0
+        assert status == expected_status
         with Mission(tmp_path / mission) as opened:
             return opened.newest_model(), output
 
@@ -65,9 +69,9 @@ def test_two_dives_add_classes_and_keep_the_earlier_ones(explore, o2exp, tmp_pat
 
 def test_recordings_that_begin_alike_are_each_counted_once(explore, tmp_path):
     def counts_after(recording):
-        model, _ = explore(recording)
+        explore(recording)
         with Mission(tmp_path / "mission") as mission:
-            return mission.class_counts(model.classes)[:2]
+            return tracks_by_class(mission)[:2]
 
     black = np.zeros((360, 640, 3), np.uint8)
     urchins, stars = (
@@ -96,17 +100,24 @@ def test_an_update_that_forgets_is_dropped(explore, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("loss", "cause"),
-    [(lambda: torch.tensor(torch.nan), "not finite"), (lambda: torch.empty(2**60), "allocate")],
+    ("loss", "cause", "status"),
+    [
+        (lambda: torch.tensor(torch.nan), "not finite", 0),
+        (lambda: torch.empty(2**60), "allocate", 1),
+        (lambda: {}["x"], "'x'", 1),
+    ],
 )
-def test_an_update_that_gives_nan_or_runs_out_of_memory_is_dropped(
-    explore, tmp_path, monkeypatch, loss, cause
+def test_an_update_that_gives_nan_or_fails_is_dropped(
+    explore, tmp_path, monkeypatch, caplog, loss, cause, status
 ):
     monkeypatch.setattr("o2exp_ros.learning.incremental.ekd_loss", lambda *_: loss())
-    model, output = explore(footage(tmp_path / "dive", ("sponge",), 3), "learn: {frames: 3, copies: 3}")
+    model, output = explore(
+        footage(tmp_path / "dive", ("sponge",), 3), "learn: {frames: 3, copies: 3}", expected_status=status
+    )
+    assert ("Traceback" in caplog.text) == bool(status)
     assert "update dropped" in output and cause in output
     with Mission(tmp_path / "mission") as mission:
-        assert len(model.classes) == 3 and (mission.snapshot().samples.labels == -1).sum() > 20
+        assert len(model.classes) == 3 and mission.snapshot().samples.is_waiting.sum() > 20
 
 
 @pytest.mark.parametrize("scene", ["sand", "water", "noise", "frozen"])
@@ -140,3 +151,27 @@ def test_detect_reports_in_the_pixels_of_the_source(o2exp, tmp_path):
         assert (
             np.abs((boxes[:, :2] + boxes[:, 2:] / 2) / scale - (truth[:2] + truth[2:]) / 2).max(1).min() < 8
         )
+
+
+def test_an_update_that_cannot_be_stored_fails_the_command(o2exp, tmp_path):
+    MissionWriter(tmp_path / "m").close()
+    (tmp_path / "m/models/0001.safetensors/in the way").mkdir(parents=True)
+    (tmp_path / "c.yaml").write_text("learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1}")
+    dive = footage(tmp_path / "dive", ("sponge",), 3)
+    status, output, _ = o2exp("explore", dive, "--mission", tmp_path / "m", "--config", tmp_path / "c.yaml")
+    assert (status, f"update dropped: {tmp_path}/m/models/0001.safetensors: " in output) == (1, True)
+
+
+def test_detect_holds_no_boxes_in_memory(o2exp, tmp_path):
+    peaks, (view,) = [], views(("scallop",), 1, 5)
+    for count in (2, 5, 50):  # the first is for the imports
+        folder = write_folder(tmp_path / str(count), [view.bgr] * count)
+        tracemalloc.start()
+        monitor = Detector.__call__
+        with pytest.MonkeyPatch.context() as patch:  # loading the model has its own peak
+            patch.setattr(Detector, "__call__", lambda *given: (tracemalloc.reset_peak(), monitor(*given))[1])  # noqa: B023
+            assert o2exp("detect", folder, "--min-score", 0, "--out", tmp_path / "out.json")[0] == 0
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert len(json.loads((tmp_path / "out.json").read_text())["annotations"]) > 3000
+    assert peaks[2] < peaks[1] + 500_000

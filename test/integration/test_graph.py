@@ -13,7 +13,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from rclpy.qos import qos_profile_sensor_data
+from rclpy.qos import DurabilityPolicy, qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
@@ -122,6 +122,13 @@ def test_a_camera_topic_a_looping_clock_and_killed_processes(watcher, tmp_path):
         os.kill(children(process)["detector"], signal.SIGKILL)
         image.header.frame_id = "later"
         watcher.until(lambda: watcher.of(Detection2DArray)[-1].header.frame_id == "later", lambda: show(1101))
+
+        # Joining a volatile stream of pictures in mid-flow can hang Fast DDS.
+        for topic in ("/o2exp/frames", "/o2exp/image_raw"):
+            ends = watcher.node.get_subscriptions_info_by_topic(
+                topic
+            ) + watcher.node.get_publishers_info_by_topic(topic)
+            assert {end.qos_profile.durability for end in ends} == {DurabilityPolicy.TRANSIENT_LOCAL}
 
         nodes = children(process)
         process.kill()

@@ -1,52 +1,38 @@
 """Counts, the report and the exports."""
 
-import csv
 import json
 import re
 import shutil
 import sqlite3
 import subprocess
-import tempfile
 import tracemalloc
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
-from pathlib import Path
+from functools import partial
 
 import av
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from test_mission import writer
-from test_review import KINDS, called
 
-from o2exp_ros.config.settings import CameraSettings
+from o2exp_ros.cli.reach import review
 from o2exp_ros.console.address import Address
 from o2exp_ros.console.app import create_app
-from o2exp_ros.geometry.camera import Camera
-from o2exp_ros.geometry.vehicle import NO_TELEMETRY
+from o2exp_ros.mission.animals import Scope, count_table
 from o2exp_ros.mission.reader import Mission
-from o2exp_ros.mission.review import Transect
-from o2exp_ros.mission.sightings import Sighted
 from o2exp_ros.sim.autopilot import ground
 from o2exp_ros.sources.datasets import read_dataset
-from o2exp_ros.structures.detections import Detections
-from o2exp_ros.survey.counts import count_table
 from o2exp_ros.survey.drawing import draw_label
 from o2exp_ros.survey.tables import as_text
-from support.scenes import START_NS
+from support.disks import fill
+from support.missions import listing, read_csv, writer
+from support.scenes import START_NS, called
 
 HOSTILE = '=HYPERLINK("x")<img src=x onerror=alert(1)>/../扇贝'
 
 
-def read_csv(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
 def test_the_simulated_animals_are_counted_and_measured_though_learned_at_the_end(survey):
     folder, shown = survey
-    truth, most, sizes = {}, Counter(), {kind: [] for kind in KINDS}
+    truth, most, sizes = {}, Counter(), defaultdict(list)
     for view in shown:
         most |= Counter(np.array(view.kinds)[view.visible > 0.3].tolist())
         for kind, number, visible, xyxy in zip(view.kinds, view.ids, view.visible, view.xyxy, strict=True):
@@ -56,35 +42,12 @@ def test_the_simulated_animals_are_counted_and_measured_though_learned_at_the_en
                     np.linalg.norm(np.diff(ground(0, np.array([[0, 0], [0, max(x1 - x0, y1 - y0)]])), axis=0))
                 )
     with Mission(folder) as mission:
-        (row,), names = count_table(mission, []), [info.name for info in mission.classes()]
+        (row,), names = count_table(mission, [Scope()]), [info.name for info in mission.classes()]
     for kind, name in called(folder).items():
         count, true = row[names.index(name)], Counter(truth.values())[kind]
         assert count.tracks == pytest.approx(true, rel=0.1)
         assert count.max_n == pytest.approx(most[kind], abs=1)
         assert count.median_size == pytest.approx(np.median(sizes[kind]), rel=0.15)
-
-
-@settings(max_examples=25)
-@given(st.lists(st.sets(st.integers(1, 6)), min_size=1, max_size=20), st.sampled_from([0, 10, 20]))
-def test_max_n_is_the_fullest_frame_and_a_flicker_is_no_animal(frames, cut):
-    stamps = [10**9 + n * 10**8 for n in range(len(frames))]
-    transect, seen = Transect("", 10**9 + cut * 10**8), Counter(track for frame in frames for track in frame)
-    animals = {track for track, count in seen.items() if count > 1}
-    with tempfile.TemporaryDirectory() as folder, writer(Path(folder)) as mission:
-        for stamp, tracks in zip(stamps, frames, strict=True):
-            found = Detections(
-                np.zeros((len(tracks), 4)),
-                np.ones(len(tracks)),
-                np.zeros(len(tracks), int),
-                np.array([*tracks], int),
-            )
-            mission.note_frames(
-                [Sighted(stamp, found, (9, 9), NO_TELEMETRY, stamp - 10**8)], Camera(CameraSettings())
-            )
-        (whole,), (part,) = count_table(mission, [transect])
-    assert (whole.tracks, whole.max_n) == (len(animals), max(len(frame & animals) for frame in frames))
-    assert part.tracks == len(animals - set().union(*frames[:cut]))
-    assert part.max_n == max((len(frame & animals) for frame in frames[cut:]), default=0)
 
 
 @pytest.fixture
@@ -205,19 +168,22 @@ def test_a_mission_with_nothing_in_it_has_results_too(o2exp, tmp_path):
 
 
 def test_100_000_sightings_take_little_memory(o2exp, mission, tmp_path):
-    numbers = range(1000, 101_000)
+    numbers, called_classes = range(1000, 101_000), listing(o2exp, mission)
     with closing(sqlite3.connect(mission / "mission.sqlite")) as db, db:
-        rows = [(n, START_NS + n * 10**8, (0, 3, 4)[n % 3], n % 317 / 9, n % 211 / 9) for n in numbers]
-        db.executemany("INSERT INTO tracks VALUES (?, ?, ?, 1, 1)", (row[:3] for row in rows))
-        db.executemany(
-            "INSERT INTO sightings (track, stamp_ns, size, seabed_east, seabed_north) VALUES (?, ?, ?, ?, ?)",
-            rows,
-        )
-        db.executemany(
-            "INSERT INTO views VALUES (?, ?)", ((row[1], np.int64(row[0]).tobytes()) for row in rows)
-        )
+        rows = [
+            {"n": n, "ns": START_NS + n * 10**8, "class": (0, -2, -1)[n % 3] % len(called_classes)}
+            for n in numbers
+        ]
+        for insert in (
+            "frames (id, recording, stamp_ns, east, north) VALUES (:n, 1, :ns, :n % 317, :n % 211)",
+            "detections (frame, number, frames, track) VALUES (:n, 0, 1, :n)",
+            "tracks (id, recording, first_stamp_ns, seconds, weight, frame) VALUES (:n, 1, :ns, 1, 1, :n)",
+            "evidence VALUES (:n, :class, 1)",
+        ):
+            db.executemany(f"INSERT INTO {insert}", rows)
+        db.execute("UPDATE recordings SET end_ns = :ns", rows[-1])
     assert o2exp("report", "--mission", mission, "--out", tmp_path / "r.html")[0] == 0
-    client = create_app(mission, Address("127.0.0.1", 80)).test_client()
+    client = create_app(mission, Address("127.0.0.1", 80), partial(review, mission)).test_client()
     tracemalloc.start()
     cards = client.get("/api/mission").json["classes"]
     assert o2exp("report", "--mission", mission, "--out", tmp_path / "r.html")[0] == 0
@@ -225,3 +191,13 @@ def test_100_000_sightings_take_little_memory(o2exp, mission, tmp_path):
     tracemalloc.stop()
     assert sum(card["count"] for card in cards) > 100_000
     assert peak < 8e6 and (tmp_path / "r.html").stat().st_size < 1e6  # the rows alone would be 60 MB
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("coco", "set"), ("coco", "set.json"), ("yolo", "set"), ("csv", "a.csv")]
+)
+def test_an_export_to_a_full_disk_names_it_and_leaves_nothing(o2exp, survey, small_disk, kind, name):
+    fill(small_disk, leave=4096 if kind == "csv" else 200_000)
+    status, _, error = o2exp("export", "--mission", survey[0], "--format", kind, "--out", small_disk / name)
+    assert (status, f"{small_disk}/{name[:1]}" in error, "No space left" in error) == (2, True, True)
+    assert [path.name for path in small_disk.iterdir()] == ["filler"]

@@ -10,26 +10,30 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_mission import BASE, UPDATE, commit, keyframe, note, writer
 
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.settings import Settings
 from o2exp_ros.discovery.new_classes import label_samples
 from o2exp_ros.learning.update import run_update
-from o2exp_ros.mission.actions import act
+from o2exp_ros.mission.animals import Scope, count_table
 from o2exp_ros.mission.reader import Mission
-from o2exp_ros.structures.classes import listed, name_key, with_discovered, with_taught
-from o2exp_ros.structures.detections import Detections
-from o2exp_ros.structures.samples import Keyframe
-from support.scenes import QUICK, made_up_samples, usual_names, views, write_folder
+from o2exp_ros.structures.classes import Status, listed, name_key, with_discovered, with_taught
+from o2exp_ros.structures.samples import Keyframe, Role
+from support.missions import (
+    BASE,
+    UPDATE,
+    commit,
+    decide,
+    keyframe,
+    observation,
+    record,
+    sample,
+    tracks_by_class,
+    writer,
+)
+from support.scenes import QUICK, called, made_up_samples, views, write_folder
 
-KINDS = ("echinus", "scallop", "sponge")
 TINY = "learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1}"
-
-
-def called(folder):
-    with Mission(folder) as mission:
-        return usual_names(mission.newest_model(), KINDS)
 
 
 def counts(o2exp, folder):
@@ -65,11 +69,11 @@ def test_any_actions_keep_names_distinct_and_can_all_be_undone(sequence):
     def state(mission):
         classes, samples = mission.classes(), mission.snapshot().samples
         weights = mission.newest_model().arrays["b"].item()
-        return classes, mission.class_counts(classes), samples.labels.tolist(), weights, mission.review()
+        return classes, count_table(mission, [Scope()]), samples.labels.tolist(), weights, mission.review()
 
     with tempfile.TemporaryDirectory() as folder, writer(Path(folder)) as mission:
-        note(mission, Detections(np.zeros((4, 4)), np.ones(4), np.array([0, -1, -1, -1]), np.arange(4)))
-        mission.add_keyframe(keyframe(0, [1, 2, 3]))
+        record(mission, observation(0, {0: 0, 1: -1, 2: -1, 3: -1}))
+        sample(mission, keyframe(0, [1, 2, 3]))
         for n in (1, 2, 3):
             update = replace(
                 BASE,
@@ -83,18 +87,20 @@ def test_any_actions_keep_names_distinct_and_can_all_be_undone(sequence):
         states = [state(mission)]
         for action, *arguments in sequence:
             try:
-                act(mission, action, arguments)
+                decide(mission, action, *arguments)
                 states.append(state(mission))
             except InputError:
                 assert state(mission) == states[-1]
             classes = mission.classes()
             assert len({name_key(info.name) for info in listed(classes)}) == len(listed(classes))
-            assert all(info.counts_as < 0 or classes[info.counts_as].fate is None for info in classes)
+            assert all(
+                info.counts_as < 0 or classes[info.counts_as].status == Status.ACTIVE for info in classes
+            )
         for earlier in reversed(states[:-1]):
-            act(mission, "undo", [])
+            decide(mission, "undo")
             assert state(mission) == earlier
         with pytest.raises(InputError, match="nothing to undo"):
-            act(mission, "undo", [])
+            decide(mission, "undo")
 
 
 def test_rename_merge_and_remove_reach_the_detector_and_the_counts(o2exp, mission):
@@ -133,7 +139,7 @@ def test_the_next_dive_keeps_the_names_and_a_rejected_class_does_not_come_back(o
     mission.rename(mission.with_name("gone"))
     assert counts(o2exp, second) == {"echinus": 0, "starfish": 0, "fish": 0, "Pétoncle": 0}
     with Mission(second) as opened:
-        assert (opened.snapshot().samples.labels == -1).sum() > 20 and not opened.review().site
+        assert opened.snapshot().samples.is_waiting.sum() > 20 and not opened.review().sites
     assert "learned novel_3" in explore(o2exp, second, ("holothurian", "sponge"), config=QUICK)
     assert called(second) == expected
 
@@ -161,39 +167,41 @@ def test_what_is_rejected_stays_out_however_plentiful_and_after_a_rollback(tmp_p
         return Keyframe(
             number,
             b"%d" % number,
-            made_up_samples(embeddings, np.repeat([-1, -2], 10), [*tracks, *[-1] * 10]),
+            made_up_samples(
+                embeddings, -1, [*tracks, *[-1] * 10], roles=np.repeat([Role.OBJECT, Role.SEABED], 10)
+            ),
         )
 
     with writer(tmp_path) as mission:
         for number in range(70):
-            mission.add_keyframe(frame(number, range(10 * number, 10 * number + 10)))
+            sample(mission, frame(number, range(10 * number, 10 * number + 10)))
             if number == 3:
-                stones = mission.snapshot().samples[mission.snapshot().samples.labels == -1]
+                stones = mission.snapshot().samples[mission.snapshot().samples.is_waiting]
                 commit(mission, UPDATE, 0, replace(stones, labels=np.ones(len(stones), int)))
         cluster = partial(label_samples, settings=Settings().cluster)
         assert (cluster(mission.snapshot().samples, np.zeros(1400), 2) == 1).sum() > 400
-        for action in (("reject", ["novel_1"]), ("rollback", [])):
-            act(mission, *action)
+        for action in (("reject", "novel_1"), ("rollback",)):
+            decide(mission, *action)
             assert "no group stands out" in run_update(mission, cluster, Settings()).message
 
 
 def test_a_class_that_is_learned_anew_keeps_its_count_and_a_name_in_use_blocks_no_undo(tmp_path):
     with writer(tmp_path) as mission:
-        mission.add_keyframe(keyframe(0, [1, 2]))
+        sample(mission, keyframe(0, [1, 2]))
         commit(mission, UPDATE, 0, replace(mission.snapshot().samples[:2], labels=np.array([1, 1])))
-        note(mission, Detections(np.zeros((9, 4)), np.ones(9), np.ones(9, int), np.arange(9)))
-        act(mission, "rollback", [])
+        record(mission, observation(0, dict.fromkeys(range(9), 1)))
+        decide(mission, "rollback")
         again = replace(UPDATE, classes=with_discovered(UPDATE.classes, 1))
         commit(mission, again, 2, replace(mission.snapshot().samples[:2], labels=np.array([2, 2])))
-        assert (mission.class_counts(mission.classes()), mission.last_action()) == ([0, 0, 9], None)
-        act(mission, "reject", ["海胆"])
+        assert (tracks_by_class(mission), mission.last_decision()) == ([0, 0, 9], None)
+        decide(mission, "reject", "海胆")
         commit(
             mission,
             replace(again, classes=with_taught(mission.classes(), ["海胆"])),
             3,
             mission.snapshot().samples[:0],
         )
-        act(mission, "undo", [])
+        decide(mission, "undo")
         assert [info.name for info in listed(mission.classes())] == ["海胆", "novel_2", "海胆 (3)"]
 
 

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from o2exp_ros.mission.pictures import best_pictures, labelled_frames
 from o2exp_ros.mission.reader import Mission
 from o2exp_ros.sim.labels import write_labelled
+from o2exp_ros.sources.datasets.layout import read_dataset
 from o2exp_ros.structures.classes import UNKNOWN, ClassInfo, label_of, with_taught
 from support.scenes import usual_names, views, write_folder
 
@@ -62,10 +64,18 @@ def test_teaching_again_keeps_ids_and_replaces_a_frames_labels(run, tmp_path):
     assert later.count(3) > labels.count(3) > 0
 
 
-def test_base_classes_alone_can_be_taught(run, tmp_path):
+def test_base_classes_alone_can_be_taught_and_are_exported_as_taught(run, o2exp, tmp_path):
     status, output, _ = run("teach", write_labelled(tmp_path / "s", views(("starfish",), 1, 1)), BRIEF)
     assert (status, len(state(tmp_path)[0].classes)) == (0, 3)
     assert "model 1 learned starfish" in output
+    with Mission(tmp_path / "mission") as mission:
+        ((_, _, boxes),) = labelled_frames(mission)
+        assert boxes.labels.tolist() == [1] * len(views(("starfish",), 1, 1)[0].xyxy)
+        assert {picture.evidence for picture in best_pictures(mission, 6)[1]} == {"taught"}
+    (tmp_path / "c.yaml").write_text("detect: {class_score: 1}")  # so that the model labels nothing
+    options = ("--mission", tmp_path / "mission", "--config", tmp_path / "c.yaml", "--out", tmp_path / "set")
+    assert o2exp("export", "--format", "yolo", *options)[0] == 0
+    assert read_dataset(tmp_path / "set").images[0].names == ("starfish",) * len(boxes)
 
 
 def test_a_lesson_that_forgets_changes_nothing(run, tmp_path):

@@ -191,4 +191,4 @@ def ask(mission, query):
 
 
 def waiting_tracks(mission):
-    return ask(mission, "SELECT count(DISTINCT track) FROM samples WHERE label = -1")[0]
+    return ask(mission, "SELECT count(DISTINCT track) FROM samples WHERE role = 0 AND class IS NULL")[0]

@@ -57,6 +57,7 @@ function cropTile(crop) {
   const remove = make("button", { textContent: "×", title: `Remove sample ${crop.key}` });
   remove.onclick = () => review("remove", crop.key);
   tile.append(make("img", { src: crop.url, alt: `Sample ${crop.key}`, loading: "lazy" }), remove);
+  if (crop.caption) tile.append(make("span", { textContent: crop.caption }));
   return tile;
 }
 
@@ -83,6 +84,8 @@ async function showMission() {
   $("main").classList.toggle("diving", mission.live);
   for (const element of document.querySelectorAll(".live")) element.hidden = !mission.live;
   Object.assign($("#undo"), { disabled: !mission.undo, title: mission.undo ?? "" });
+  $("#site select").hidden = mission.live || mission.recordings.length < 2;
+  redraw($("#site select"), mission.recordings, () => mission.recordings.map((name) => new Option(name, name)));
   $("#rollback").disabled = mission.earlier_model === null;
   if (mission.transect !== before?.transect) {
     Object.assign($("#transect input"), { value: mission.transect ?? "", readOnly: Boolean(mission.transect) });
@@ -112,11 +115,11 @@ function showAlerts() {
 
 async function showStatus() {
   const status = await (await ask("/api/status")).json();
-  const seconds = Number(status.next_update);
+  const seconds = Math.max(0, Math.round(status.next_update));
   const countdown = `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
-  $("#depth").textContent = status.depth ? `${Number(status.depth).toFixed(1)} m` : "–";
+  $("#depth").textContent = status.depth !== null ? `${status.depth.toFixed(1)} m` : "–";
   $("#fps").textContent = status.fps ?? "–";
-  $("#next-update").textContent = status.updating ? "running" : status.next_update ? countdown : "–";
+  $("#next-update").textContent = status.updating ? "running" : status.next_update !== null ? countdown : "–";
   $("#update").textContent = [status.skipping, status.update].filter(Boolean).join("; ");
   $("#pause").textContent = (paused = status.paused) ? "Resume sampling" : "Pause sampling";
   problems = status.alerts;
@@ -180,7 +183,10 @@ $("#boxes").onpointerdown = (down) => {
 };
 
 onSubmit($("#teaching"), async (input) => (await act("/api/teach", { ...frozen, name: input.value })) && setFrozen(null));
-onSubmit($("#site"), (input) => review("site", input.value));
+onSubmit($("#site"), (input) => {
+  const recording = $("#site select").hidden ? "" : $("#site select").value;
+  act("/api/review", { action: "site", arguments: [input.value], recording });
+});
 onSubmit($("#transect"), (input) => (mission.transect ? review("end_transect") : review("start_transect", input.value)));
 $("#thaw").onclick = () => setFrozen(null);
 $("#pause").onclick = () => act("/api/pause", { paused: !paused });

@@ -18,24 +18,24 @@ OURS, PAPER = "o2exp, both detectors", "Two Faster R-CNN R50-FPN"
 YOLOS = ("YOLO11n, PyTorch", "YOLO11n, OpenVINO fp32", "YOLO11n, OpenVINO int8")
 
 
-def compare(engine: Detector, frames: Sequence[np.ndarray], rounds: int, *, peers: bool) -> dict[str, Laps]:
+def compare(detector: Detector, frames: Sequence[np.ndarray], rounds: int, *, peers: bool) -> dict[str, Laps]:
     """The frames are all of one shape. YOLO takes part if it is installed."""
-    ours, classes, device = Ours(engine), len(engine.classes), torch.device(engine.backend.device)
+    ours, classes, device = Ours(detector), len(detector.classes), torch.device(detector.backend.device)
     entrants = {OURS: Entrant(ours, 10)}
     if peers and find_spec("ultralytics"):
-        detectors = yolos(frames, classes, engine.model.settings.input_size, device)
+        detectors = yolos(frames, classes, detector.model.settings.input_size, device)
         entrants |= dict(zip(YOLOS, map(Entrant, detectors, (2, 10, 10)), strict=True))
     if peers:
         entrants[PAPER] = Entrant(papers_detectors(frames[0], classes, device), 0)
     return interleaved(entrants, frames, rounds)
 
 
-def hardware(engine: Detector) -> Iterator[str]:
+def hardware(detector: Detector) -> Iterator[str]:
     name = ov.Core().get_property("CPU", "FULL_DEVICE_NAME").strip()
     cores, vectors = len(os.sched_getaffinity(0)), torch.backends.cpu.get_cpu_capability()
     yield f"CPU: {name} ({vectors}); {cores} cores, {thread_count()} threads in use"
-    yield f"Engine: {engine.backend.description}; torch {version('torch')}, OpenVINO {version('openvino')}"
-    if engine.backend.device == "cuda":
+    yield f"Engine: {detector.backend.description}; torch {version('torch')}, OpenVINO {version('openvino')}"
+    if detector.backend.device == "cuda":
         yield "The OpenVINO peers run on the CPU, and the PyTorch peers on the GPU."
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,6 +12,7 @@ from tqdm import trange
 
 from o2exp_ros.evaluation.speed.peers import Detect
 from o2exp_ros.inference.detector import Detector
+from o2exp_ros.structures.frame import size_of
 
 T = TypeVar("T")
 
@@ -33,22 +34,25 @@ class Laps(NamedTuple):
 class Ours:
     """The frame path up to the boxes that a dive shows. It returns each stage's seconds."""
 
-    def __init__(self, engine: Detector) -> None:
-        self._engine = engine
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
-        engine, marks = self._engine, [time.perf_counter()]
+        detector, marks = self.detector, [time.perf_counter()]
 
         def timed(result: T) -> T:
-            if engine.backend.device == "cuda":
+            if detector.backend.device == "cuda":
                 torch.cuda.synchronize()
             marks.append(time.perf_counter())
             return result
 
-        bgr = timed(engine.fitted(frame))
-        maps = timed(engine.maps(bgr))
-        candidates = timed(engine.current.find(maps)), timed(engine.backend.find_unknown(maps))
-        timed(engine.decoded(*candidates, bgr.shape[:2], weak=False).rescaled(bgr, frame))
+        bgr = timed(detector.fitted(frame))
+        features = timed(replace(detector.features(bgr), size_wh=size_of(frame)))
+        candidates = (
+            timed(detector.head.find(features.maps)),
+            timed(detector.backend.find_unknown(features.maps)),
+        )
+        timed(detector.decode(features, candidates))
         return np.diff(marks)
 
 

@@ -1,12 +1,13 @@
-"""`detector`: BSDet and OpenSLD on `image_raw`, with new weights swapped in between two frames."""
+"""`detector`: the frame pipeline on `frames`, with new weights swapped in between two frames."""
 
 import gc
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from queue import SimpleQueue
 
-from sensor_msgs.msg import Image
+import numpy as np
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
@@ -15,18 +16,27 @@ from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.process import release_memory, share_cores
 from o2exp_ros.config.settings import Settings
 from o2exp_ros.inference.detector import ClassHead, Detector
-from o2exp_ros.perception.best_view import Portraitist
-from o2exp_ros.perception.pipeline import FramePipeline, Glance
-from o2exp_ros.perception.static_filter import read_mask
+from o2exp_ros.inference.mask import read_mask
+from o2exp_ros.model.model_file import ModelFile
+from o2exp_ros.perception.pipeline import FrameFeatures, FramePipeline
 from o2exp_ros.ros.clients import RemoteMission, ServiceError
-from o2exp_ros.ros.conversions import detections_message, keyframe_message, nanoseconds, read_classes
-from o2exp_ros.ros.graph_node import LATCHED, OK, QUEUED, RECENT, WARN, GraphNode, run_node
+from o2exp_ros.ros.conversions import (
+    boxes_message,
+    detections_message,
+    observation_message,
+    read_classes,
+    read_frame_info,
+)
+from o2exp_ros.ros.graph_node import LATCHED, OK, PICTURES, QUEUED, REPLAYED, WARN, GraphNode, run_node
+from o2exp_ros.ros.source_crops import CropClient
 from o2exp_ros.ros.subscriptions import LatestSubscription
 from o2exp_ros.sources.ros_image import image_to_bgr
-from o2exp_ros.structures.classes import ClassInfo, label_names, listed
-from o2exp_ros.structures.frame import Frame
+from o2exp_ros.structures.classes import ClassInfo, as_trained, label_names, listed, reviewed
+from o2exp_ros.structures.frame import size_of
+from o2exp_ros.structures.observation import Observation
 
 _USUAL_SIZE_WH = (1920, 1080)
+_CROPPING_S = 0.15  # between requests for crops
 _SWITCH_S = 0.0002
 _LOADING_NICENESS = 10
 
@@ -38,14 +48,16 @@ class DetectorNode(GraphNode):
         sys.setswitchinterval(_SWITCH_S)  # the longest that loading a model holds up each step of a frame
         self._mission = RemoteMission(self)
         self._classes: tuple[ClassInfo, ...] = ()
-        self._reviewed: tuple[ClassInfo, ...] = ()
-        self._portraitist = Portraitist()
         self._newest: int | None = None
         self._fetched: SimpleQueue[tuple[int, ClassHead]] = SimpleQueue()
         self._replaced: SimpleQueue[ClassHead] = SimpleQueue()
         self._second_half = ThreadPoolExecutor(1)
         self._last_frame = self._second_half.submit(lambda: None)
         self._frames = 0
+        self._seen: SimpleQueue[tuple[Observation, np.ndarray]] = SimpleQueue()
+        self._crops = CropClient(self)
+        self._announced: object = None
+        self._observations = self.create_publisher(msg.Observation, "observations", REPLAYED)
         self._keyframes = self.create_publisher(msg.Keyframe, "keyframes", QUEUED)
         self._portraits = self.create_publisher(msg.Keyframe, "portraits", QUEUED)
         self.create_subscription(msg.ClassList, "classes", self._on_classes, LATCHED)
@@ -57,7 +69,8 @@ class DetectorNode(GraphNode):
         read_mask(settings.sample.mask)
 
     def _count_frames(self) -> None:
-        self.values["frames in the last second"], self._frames = str(self._frames), 0
+        self.state.frames_per_second, self._frames = self._frames, 0
+        self.values["frames in the last second"] = str(self.state.frames_per_second)
 
     def _on_classes(self, message: msg.ClassList) -> None:
         self._classes, self._newest = read_classes(message), message.model_version
@@ -76,28 +89,32 @@ class DetectorNode(GraphNode):
                     os.nice(_LOADING_NICENESS)  # on Linux, of this thread alone
                 else:
                     update = self._mission.model(version, without_exemplars=True)
-                    self._fetched.put((version, self._observer.engine.prepare(update)))
+                    self._fetched.put((version, self._pipeline.detector.prepare(self._as_trained(update))))
                 held = version
             except (ServiceError, InputError) as error:
                 self.report(WARN, f"cannot load model {version}: {error}")
                 self.stopping.wait(2)
 
+    def _as_trained(self, model: ModelFile) -> ModelFile:
+        """A model's file does not say which of its classes were rolled back."""
+        return replace(model, classes=as_trained(self._classes[: len(model.classes)]))
+
     def _start(self, version: int) -> None:
         model = self._mission.model(0)
         if version:
-            model = model.updated(self._mission.model(version, without_exemplars=True))
-        engine = Detector(model, self.settings.detect)
-        engine.warm_up(_USUAL_SIZE_WH)
+            model = model.updated(self._as_trained(self._mission.model(version, without_exemplars=True)))
+        self._pipeline = FramePipeline(
+            Detector(model, self.settings), first_track=self._mission.first_free_track
+        )
+        self._pipeline.warm_up(_USUAL_SIZE_WH)
         release_memory()
         gc.freeze()
-        self._observer = FramePipeline(
-            engine, self.settings.sample, first_track=self._mission.first_free_track
-        )
         self._version = version
-        engine.review(self._classes)
-        # `detections` appears only now, which tells `camera_ingest` that a recording may start.
+        # These appear only now, which tells `camera_ingest` that a recording may start.
         self._detections = self.create_publisher(Detection2DArray, "detections", QUEUED)
-        self._images = LatestSubscription(self, Image, "image_raw", self._on_image, RECENT)
+        self._boxes = self.create_publisher(msg.Boxes, "boxes", QUEUED)
+        self._images = LatestSubscription(self, msg.Frame, "frames", self._on_frame, PICTURES)
+        self.in_background(self._report_observations)
         self.create_subscription(msg.UpdateStatus, "update_status", self._on_update, LATCHED)
         self.every(1.0, self._watch_trainer)
         self._announce()
@@ -111,42 +128,49 @@ class DetectorNode(GraphNode):
             self._images.hurried = False
 
     def _announce(self) -> None:
-        engine = self._observer.engine
-        names = ", ".join(info.name for info in listed(engine.classes))
-        self.report(OK, f"model {self._version} on {engine.backend.description}: {names}")
+        detector, self._announced = self._pipeline.detector, (self._version, self._classes)
+        names = ", ".join(info.name for info in listed(self._classes[: len(detector.classes)]))
+        self.report(OK, f"model {self._version} on {detector.backend.description}: {names}")
 
-    def _on_image(self, image: Image) -> None:
+    def _on_frame(self, message: msg.Frame) -> None:
         """The two halves of the work overlap, so a slow frame borrows a core and loses no later one."""
-        try:
-            frame = Frame(image_to_bgr(image), nanoseconds(image.header.stamp), "image_raw")
-        except InputError as error:
-            self.report(WARN, str(error), "image")
-            return
-        self.report(OK, "", "image")
-        glance = self._observer.glance(frame)
+        bgr = image_to_bgr(message.image)
+        frame = self._pipeline.prepare(read_frame_info(message.info), bgr)
         self._last_frame.result()
-        self._last_frame = self._second_half.submit(self._detect, glance, image.header)
+        self._last_frame = self._second_half.submit(self._detect, frame, message.image.header, size_of(bgr))
 
-    def _detect(self, glance: Glance, header: Header) -> None:
-        engine = self._observer.engine
-        engine.settings, self._observer.settings = self.settings.detect, self.settings.sample
+    def _detect(self, frame: FrameFeatures, header: Header, size_wh: tuple[int, int]) -> None:
+        detector = self._pipeline.detector
+        detector.settings = self.settings
         while not self._fetched.empty():
-            version, prepared = self._fetched.get()
-            self._replaced.put(engine.current)
-            engine.swap(prepared)
-            self._version, self._reviewed = version, ()
-        if self._reviewed is not self._classes:
-            engine.review(classes := self._classes)
-            self._reviewed = classes
+            self._replaced.put(detector.head)
+            self._version, head = self._fetched.get()
+            detector.swap(head)
+        if self._announced != (self._version, classes := self._classes):
             self._announce()
-        found = self._observer.observe(glance)
-        shown = found.rescaled(glance.frame.bgr, glance.original)
-        self._detections.publish(detections_message(shown, label_names(engine.classes), header))
+        tracked = self._pipeline.track(frame)
+        shown = reviewed(tracked.found, classes).rescaled(frame.maps.size_wh, size_wh)
+        if self._detections.get_subscription_count():
+            self._detections.publish(detections_message(shown, label_names(classes), header))
+        self._boxes.publish(boxes_message(shown, header))
         self._frames += 1
-        if (keyframe := self._observer.sample(glance, found)) is not None:
-            self._keyframes.publish(keyframe_message(keyframe))
-        if portraits := self._portraitist.take(glance.frame, found):
-            self._portraits.publish(keyframe_message(portraits))
+        self._seen.put((self._pipeline.observe(tracked), frame.maps.bgr))
+
+    def _report_observations(self) -> None:
+        """Off the frame path, because their crops come from `camera_ingest`."""
+        budget = self._pipeline.budget
+        while not self.stopping.wait(_CROPPING_S):
+            seen = [self._seen.get() for _ in range(self._seen.qsize())]
+            for (observation, _), crops in zip(seen, self._crops(seen, budget.quality), strict=True):
+                self._observations.publish(
+                    message := observation_message(budget.with_crops(observation, crops))
+                )
+                for publisher, keyframes in (
+                    (self._keyframes, message.keyframe),
+                    (self._portraits, message.portrait),
+                ):
+                    for keyframe in keyframes if publisher.get_subscription_count() else ():
+                        publisher.publish(keyframe)
 
 
 def main() -> None:

@@ -1,35 +1,36 @@
 """`incremental_trainer`: runs an update on a timer or on request, one at a time."""
 
-import faulthandler
 import math
 import os
+import re
 import threading
 import time
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from rclpy.clock import JumpThreshold, TimeJump
+from rclpy.duration import Duration
+from std_msgs.msg import Int64MultiArray
 from std_srvs.srv import Trigger
 
 import o2exp_ros.msg as msg
 import o2exp_ros.srv as srv
-from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.process import release_memory, share_cores, thread_count
-from o2exp_ros.learning.teaching import one_shot, teach
+from o2exp_ros.config.settings import Settings
+from o2exp_ros.inference.mask import read_mask
+from o2exp_ros.learning.teaching import learn_lesson
 from o2exp_ros.learning.update import Outcome, attempt, run_update
 from o2exp_ros.ros.clients import RemoteMission, Service
 from o2exp_ros.ros.conversions import samples_message
 from o2exp_ros.ros.graph_node import LATCHED, OK, WARN, GraphNode, run_node
-from o2exp_ros.sources.ros_image import compressed_to_bgr
-from o2exp_ros.structures.classes import clean_name
+from o2exp_ros.structures.classes import ClassInfo
 from o2exp_ros.structures.samples import Samples
 
-_LAST_RESORT_S = 30
-_MAX_LESSONS = 10
+_CUDA_ERROR = re.compile("CUDA|CUBLAS|CUDNN", re.IGNORECASE)
 
 
 class IncrementalTrainer(GraphNode):
@@ -45,18 +46,31 @@ class IncrementalTrainer(GraphNode):
         self._statuses = self.create_publisher(msg.UpdateStatus, "update_status", LATCHED)
         self._publish(msg.UpdateStatus.IDLE, f"updating every {self.settings.learn.period:g} s")
         self._elapsed_ns = self._last_ns = 0
+        back = JumpThreshold(min_forward=None, min_backward=Duration(nanoseconds=-1), on_clock_change=False)
+        self._jumps = self.get_clock().create_jump_callback(back, post_callback=self._on_jump)
         self._deadline = math.inf
+        self._lessons: list[int] = []
+        self._tried: set[int] = set()  # a lesson that fails is tried again in the next period
         self.every(0.25, self._keep_time)
-        self._lessons: deque[tuple[np.ndarray, np.ndarray, list[str]]] = deque()
-        self.create_service(srv.Teach, "teach", self._on_lesson)
+        self.create_subscription(Int64MultiArray, "lessons", self._on_lessons, LATCHED)
         self.create_service(Trigger, "update_now", self._update_now)
 
-    def _publish(self, state: str, message: str, new_classes: tuple[str, ...] = ()) -> None:
-        stamp = self.get_clock().now().to_msg()
-        self._statuses.publish(
-            msg.UpdateStatus(stamp=stamp, state=state, message=message, new_classes=new_classes)
-        )
+    def check(self, settings: Settings) -> None:
+        read_mask(settings.sample.mask)
+
+    def _publish(self, state: str, message: str, new_classes: Sequence[ClassInfo] = ()) -> None:
+        status = msg.UpdateStatus(stamp=self.get_clock().now().to_msg(), state=str(state), message=message)
+        status.new_classes, status.new_class_ids = [c.name for c in new_classes], [c.id for c in new_classes]
+        self._statuses.publish(status)
         self.report(WARN if state == msg.UpdateStatus.DROPPED else OK, message)
+
+    def _on_jump(self, jump: TimeJump) -> None:
+        """So that the time on both sides of it counts, however soon it follows the last look at the clock."""
+        if self._last_ns:
+            self._last_ns += jump.delta.nanoseconds
+
+    def _on_lessons(self, message: Int64MultiArray) -> None:
+        self._lessons = list(message.data)
 
     def _keep_time(self) -> None:
         """Count the time that ROS's clock runs forward. A ROS timer starts again at each loop of a bag."""
@@ -64,36 +78,34 @@ class IncrementalTrainer(GraphNode):
         if self._last_ns:  # simulated time is zero until the first /clock
             self._elapsed_ns += max(0, now_ns - self._last_ns)
         self._last_ns = now_ns
-        if self._lessons:
-            self._start()
+        if (lesson := next((n for n in self._lessons if n not in self._tried), None)) is not None:
+            if self._start(
+                "learning what was taught", partial(learn_lesson, lesson, self._mission, self.settings)
+            ):
+                self._tried.add(lesson)
         elif self._elapsed_ns >= period * 1e9:
             self._elapsed_ns = 0
-            self._start()
-        self.values["seconds to the next update"] = f"{period - self._elapsed_ns / 1e9:.0f}"
+            if self._start_update():
+                self._tried.clear()
+        self.state.seconds_to_update = period - self._elapsed_ns / 1e9
+        self.values["seconds to the next update"] = f"{self.state.seconds_to_update:.0f}"
         if time.monotonic() > self._deadline:
             self._deadline = math.inf
             self._publish(msg.UpdateStatus.DROPPED, "update dropped: it took longer than learn.timeout")
-            self.every(0.5, lambda: os._exit(1))  # only a restart can end its thread
+            self._restart()  # nothing else can end its thread
 
-    def _start(self) -> bool:
+    def _start(self, words: str, work: Callable[[], Outcome]) -> bool:
         if started := self._busy.acquire(blocking=False):
             self._deadline = time.monotonic() + self.settings.learn.timeout
-            # For a hang that stops Python's own threads too.
-            faulthandler.dump_traceback_later(self.settings.learn.timeout + _LAST_RESORT_S, exit=True)
-            if self._lessons:
-                lesson = self._lessons.popleft()
-                words, work = f"learning {', '.join(dict.fromkeys(lesson[2]))}", partial(self._teach, *lesson)
-            else:
-                words, work = (
-                    "update started",
-                    partial(run_update, self._mission, self._cluster, self.settings),
-                )
             self._publish(msg.UpdateStatus.RUNNING, words)
             self.in_background(partial(self._update, work))
         return started
 
+    def _start_update(self) -> bool:
+        return self._start("update started", partial(run_update, self._mission, self._cluster, self.settings))
+
     def _update_now(self, _: Any, response: Any) -> Any:
-        response.success = self._start()
+        response.success = self._start_update()
         response.message = "update started" if response.success else "an update is already running"
         return response
 
@@ -103,32 +115,19 @@ class IncrementalTrainer(GraphNode):
         )
         return np.array(self._detclust(request).labels)
 
-    def _on_lesson(self, request: Any, response: Any) -> Any:
-        try:
-            names, xyxy = [clean_name(name) for name in request.names], np.array(request.xyxy, np.float32)
-            if not names or xyxy.size != 4 * len(names) or not np.isfinite(xyxy).all():
-                raise InputError("give one name, and four numbers, for each box")
-            if len(self._lessons) >= _MAX_LESSONS:
-                raise InputError(f"{_MAX_LESSONS} frames are waiting to be learned already")
-            bgr = compressed_to_bgr(request.image)
-            one_shot(bgr, xyxy.reshape(-1, 4), names, (), max(bgr.shape))  # to refuse bad boxes now
-            self._lessons.append((bgr, xyxy.reshape(-1, 4), names))
-        except InputError as error:
-            response.error = str(error)
-        return response
-
-    def _teach(self, bgr: np.ndarray, xyxy: np.ndarray, names: list[str]) -> Outcome:
-        snapshot = self._mission.snapshot()
-        size = self._mission.model(snapshot.model_version, without_exemplars=True).settings.input_size
-        return teach(one_shot(bgr, xyxy, names, snapshot.classes, size), self._mission, self.settings)
-
     def _update(self, work: Callable[[], Outcome]) -> None:
         outcome = attempt(work)
         self._deadline = math.inf
-        faulthandler.cancel_dump_traceback_later()
         release_memory()
         self._publish(outcome.state, outcome.message, outcome.new_classes)
-        self._busy.release()
+        if isinstance(outcome.error, RuntimeError) and _CUDA_ERROR.search(str(outcome.error)):
+            self._restart()  # a process cannot use the GPU again after such an error
+        else:
+            self._busy.release()
+
+    def _restart(self) -> None:
+        """The launcher starts the node again. The last status has time to be heard."""
+        self.every(0.5, lambda: os._exit(1))
 
 
 def main() -> None:

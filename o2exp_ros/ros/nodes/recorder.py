@@ -18,7 +18,7 @@ from o2exp_ros.mission.archive import BAGS, check_room
 from o2exp_ros.mission.bag_writer import BagWriter
 from o2exp_ros.ros import standard_topics
 from o2exp_ros.ros.conversions import jpeg_message
-from o2exp_ros.ros.graph_node import LATCHED, OK, QUEUED, GraphNode, run_node
+from o2exp_ros.ros.graph_node import LATCHED, OK, PICTURES, QUEUED, GraphNode, run_node
 from o2exp_ros.sources.files import dated_name
 from o2exp_ros.sources.ros_image import image_to_bgr
 
@@ -40,7 +40,7 @@ class Recorder(GraphNode):
         self._tend()
         self.every(1.0, self._tend)
         self._pictures = self.resolve_topic_name("image_raw/compressed")
-        self.create_subscription(Image, "image_raw", self._on_image, QUEUED)
+        self.create_subscription(Image, "image_raw", self._on_image, PICTURES)
         for name, kind in (_TOPICS | _LATCHED).items():
             write = partial(self._write, self.resolve_topic_name(name), kind)
             self.create_subscription(kind, name, write, LATCHED if name in _LATCHED else QUEUED, raw=True)
@@ -53,7 +53,7 @@ class Recorder(GraphNode):
                 self.report(OK, f"recording {path}")
                 self.report_storing("the bag", "")
         except OSError as error:
-            self._stop(error.strerror or str(error))
+            self._stop(f"{self._mission / BAGS}: {error.strerror or error}")
 
     def _on_image(self, image: Image) -> None:
         with suppress(InputError):  # the detector reports it
@@ -67,7 +67,7 @@ class Recorder(GraphNode):
             try:
                 self._bag.write(topic, kind, now_ns, cdr, latched=kind in _LATCHED.values())
             except OSError as error:
-                self._stop(error.strerror or str(error))
+                self._stop(f"{self._mission / BAGS}: {error.strerror or error}")
 
     def _stop(self, trouble: str) -> None:
         bag, self._bag = self._bag, None

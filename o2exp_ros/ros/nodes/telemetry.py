@@ -1,5 +1,6 @@
 """`telemetry`: listens to the vehicle's MAVLink, and never transmits."""
 
+import math
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +33,7 @@ class Telemetry(GraphNode):
         mission = str(self.parameter("mission", "", "The mission folder in which the log is kept"))
         self.create_subscription(msg.VehicleState, "vehicle_state", StandardTopics(self).publish, QUEUED)
         self._archive: Archive | None = None
+        self.state.depth = math.nan
         if self._url == NO_MAVLINK:
             self.report(OK, "not listening for MAVLink")
             return
@@ -59,7 +61,7 @@ class Telemetry(GraphNode):
                         if time.monotonic() - self._published >= STATE_PERIOD_NS / 1e9:
                             self._publish()
             except InputError as error:  # a busy port may come free
-                self.report(ERROR, f"no telemetry from {error}")
+                self.report(ERROR, f"no telemetry from {error}", kind=msg.Condition.TELEMETRY_LOST)
                 self.stopping.wait(RESTART_DELAY_S)
 
     def _take(self, datagram: bytes) -> None:
@@ -79,14 +81,15 @@ class Telemetry(GraphNode):
             self._states.publish(
                 state_message(state, Header(stamp=self.get_clock().now().to_msg(), frame_id=self.frame(BODY)))
             )
+            self.state.depth = state.depth
             self.values = {
                 name: f"{getattr(state, name):.2f}".replace("nan", "") for name in ("depth", "altitude")
             }
             self.report(OK, f"receiving telemetry from {self._url}")
         elif now - self._heard > _PATIENCE_S:
-            is_garbage, self.values = now - self._datagram < _PATIENCE_S, {}
+            is_garbage, self.values, self.state.depth = now - self._datagram < _PATIENCE_S, {}, math.nan
             cause = "what arrives is not a submarine's MAVLink" if is_garbage else MAVLINK_ADVICE
-            self.report(WARN, f"no telemetry from {self._url}: {cause}")
+            self.report(WARN, f"no telemetry from {self._url}: {cause}", kind=msg.Condition.TELEMETRY_LOST)
 
 
 def main() -> None:

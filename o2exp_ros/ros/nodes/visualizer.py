@@ -10,17 +10,16 @@ from nav_msgs.msg import Path
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
-from vision_msgs.msg import Detection2DArray
 from visualization_msgs.msg import MarkerArray
 
 import o2exp_ros.msg as msg
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.process import release_memory
-from o2exp_ros.geometry.camera import Camera
+from o2exp_ros.geometry.camera import Camera, calibration_of
 from o2exp_ros.geometry.vehicle import History
 from o2exp_ros.ros.clients import RemoteMission, ServiceError
-from o2exp_ros.ros.conversions import image_message, read_classes, read_detections, read_state
-from o2exp_ros.ros.graph_node import LATCHED, NEWEST, OK, QUEUED, WARN, GraphNode, run_node
+from o2exp_ros.ros.conversions import drawable, image_message, read_classes, read_state
+from o2exp_ros.ros.graph_node import LATCHED, NEWEST, OK, PICTURES, QUEUED, WARN, GraphNode, run_node
 from o2exp_ros.ros.markers import scene_markers
 from o2exp_ros.ros.names import MAP
 from o2exp_ros.ros.standard_topics import known
@@ -61,11 +60,13 @@ class Visualizer(GraphNode):
         inputs: tuple[tuple[Any, ...], ...] = (
             (pictures, Image, "image_raw", self._on_image),
             (markers, CameraInfo, "camera_info", self._on_camera_info),
-            (pictures or markers, Detection2DArray, "detections", self._on_detections),
+            (pictures or markers, msg.Boxes, "boxes", self._on_detections),
         )
         for needed, kind, topic, callback in inputs:
             if needed and topic not in self._inputs:
-                self._inputs[topic] = self.create_subscription(kind, topic, callback, QUEUED)
+                self._inputs[topic] = self.create_subscription(
+                    kind, topic, callback, PICTURES if kind is Image else QUEUED
+                )
             elif not needed and topic in self._inputs:
                 self.destroy_subscription(self._inputs.pop(topic))
                 self._recent.clear()
@@ -75,6 +76,7 @@ class Visualizer(GraphNode):
 
     def _on_camera_info(self, message: CameraInfo) -> None:
         self._size_wh = message.width, message.height
+        self._camera = Camera(self.settings.camera, calibration_of(message))
 
     def _on_classes(self, message: msg.ClassList) -> None:
         self._classes, self._version = (classes := read_classes(message)), (message.model_version, classes)
@@ -96,8 +98,8 @@ class Visualizer(GraphNode):
         if self._poses and self._track.get_subscription_count():
             self._track.publish(Path(header=self._poses[-1].header, poses=self._poses))
 
-    def _on_detections(self, message: Detection2DArray) -> None:
-        found, stamp = read_detections(message, self._classes), message.header.stamp
+    def _on_detections(self, message: msg.Boxes) -> None:
+        found, stamp = drawable(message, self._classes), message.header.stamp
         if (
             "camera_info" in self._inputs
             and all(self._size_wh)
@@ -118,8 +120,10 @@ class Visualizer(GraphNode):
             if (version := self._version) == shown or not self._gallery.get_subscription_count():
                 continue
             try:
-                classes, views = self._classes, best_views(self._mission.snapshot())
-                picture = gallery(classes, views, self._mission.frames(sorted(set(views.keyframes.tolist()))))
+                views = best_views(snapshot := self._mission.snapshot())
+                picture = gallery(
+                    snapshot, views, self._mission.frames(sorted(set(views.keyframes.tolist())))
+                )
                 header = Header(stamp=self.get_clock().now().to_msg(), frame_id=self.frame(MAP))
                 self._gallery.publish(image_message(picture, header))
                 self.report(OK, "")

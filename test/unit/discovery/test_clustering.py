@@ -9,7 +9,8 @@ from o2exp_ros.discovery.detclust import cosine_density, initial_centres, suppre
 from o2exp_ros.discovery.new_classes import label_samples
 from o2exp_ros.geometry.feature_space import cosine_kmeans, unit
 from o2exp_ros.inference.prototype import Prototype
-from o2exp_ros.structures.classes import BACKGROUND, FAMILIAR, UNKNOWN
+from o2exp_ros.structures.classes import UNKNOWN
+from o2exp_ros.structures.samples import Role
 from support.scenes import made_up_samples
 
 WIDTH = 152
@@ -22,12 +23,15 @@ def group(rng, axis, count):
     return 5 + own + rng.normal(0, 0.3, (count, WIDTH))
 
 
-def with_seabed(rng, groups, labels=None, tracks=None):
+def with_seabed(rng, groups, labels=None, tracks=None, roles=None):
     count = sum(map(len, groups))
     labels = [UNKNOWN] * count if labels is None else labels
     tracks = list(range(count)) if tracks is None else tracks
     return made_up_samples(
-        np.vstack([*groups, group(rng, 9, 60)]), labels + [BACKGROUND] * 60, tracks + [-1] * 60
+        np.vstack([*groups, group(rng, 9, 60)]),
+        labels + [UNKNOWN] * 60,
+        tracks + [-1] * 60,
+        roles=(roles or [Role.OBJECT] * count) + [Role.SEABED] * 60,
     )
 
 
@@ -58,7 +62,7 @@ def test_each_kind_becomes_one_class(seed, sizes):
     samples = with_seabed(rng, [group(rng, axis, size) for axis, size in enumerate(sizes)])
     *kinds, seabed = np.split(labelled(samples, 3), np.cumsum(sizes))
     assert sorted(tuple(set(kind) - {UNKNOWN}) for kind in kinds) == [(3 + n,) for n in range(len(sizes))]
-    assert (seabed == BACKGROUND).all()
+    assert (seabed == UNKNOWN).all()
 
 
 @given(seeds, st.integers(0, 200), st.booleans())
@@ -71,9 +75,12 @@ def test_noise_and_seabed_make_no_class(seed, count, like_seabed):
 def test_missed_animals_of_a_base_class_make_no_class():
     rng = np.random.default_rng(0)
     samples = with_seabed(
-        rng, [group(rng, 0, 60), group(rng, 1, 20)], labels=[FAMILIAR] * 40 + [UNKNOWN] * 40
+        rng,
+        [group(rng, 0, 60), group(rng, 1, 20)],
+        labels=[0] * 40 + [UNKNOWN] * 40,
+        roles=[Role.REFERENCE] * 40 + [Role.OBJECT] * 40,
     )
-    assert labelled(samples, 3)[40:80].tolist() == [UNKNOWN] * 20 + [3] * 20
+    assert labelled(samples, 3)[:80].tolist() == [0] * 40 + [UNKNOWN] * 20 + [3] * 20
 
 
 def test_many_views_of_two_animals_make_no_class():

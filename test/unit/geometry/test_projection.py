@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.settings import CameraSettings
-from o2exp_ros.geometry.camera import Camera
+from o2exp_ros.geometry.camera import Camera, read_calibration
 from o2exp_ros.geometry.projection import places, quaternion, rotation
 from o2exp_ros.geometry.vehicle import VehicleState
 from o2exp_ros.sim import autopilot
@@ -52,8 +52,8 @@ def test_there_is_no_place_out_of_sight_or_without_an_altitude(change):
 
 def test_a_calibration_undoes_the_lens_at_any_size(tmp_path):
     (tmp_path / "c.yaml").write_bytes(CALIBRATION.replace("\n", "\r\n").encode("utf-8-sig"))
-    camera, rays = Camera(CameraSettings(calibration=str(tmp_path / "c.yaml"))), np.array([[0.5, -0.3, 1]])
-    lens = camera.calibration
+    lens = read_calibration(tmp_path / "c.yaml")
+    camera, rays = Camera(CameraSettings(), lens), np.array([[0.5, -0.3, 1]])
     xy = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), lens.matrix, lens.distortion)[0][:, 0]
     assert camera.rays(0.3 * xy, (576, 324)) == pytest.approx(rays, abs=1e-3)
     assert camera.rays(np.array([[640.0, 240]]), (640, 480))[0] == pytest.approx(
@@ -73,7 +73,7 @@ def test_a_calibration_undoes_the_lens_at_any_size(tmp_path):
 def test_a_bad_calibration_is_named(tmp_path, old, new, cause):
     (tmp_path / "c.yaml").write_text(CALIBRATION.replace(old, new))
     with pytest.raises(InputError, match=f"c.yaml: .*{cause}"):
-        Camera(CameraSettings(calibration=str(tmp_path / "c.yaml")))
+        read_calibration(tmp_path / "c.yaml")
 
 
 def test_explore_places_the_simulated_animals_and_leaves_out_the_deck(o2exp, tmp_path):
@@ -90,9 +90,9 @@ def test_explore_places_the_simulated_animals_and_leaves_out_the_deck(o2exp, tmp
     options = ("--fps", 2, "--tlog", tlog, "--start-time", "log")
     assert o2exp("explore", folder, "--mission", tmp_path / "m", *options)[0] == 0
     with closing(sqlite3.connect(tmp_path / "m" / "mission.sqlite")) as db:
-        assert db.execute("SELECT min(depth) > 11 FROM sightings").fetchone() == (1,)
+        assert db.execute("SELECT min(depth) > 11 FROM frames").fetchone() == (1,)
         columns = "seabed_east, seabed_north, seabed_depth, seabed_latitude, seabed_longitude"
-        query = f"SELECT {columns} FROM sightings JOIN tracks ON id = track WHERE label >= 0 AND merit > 3"
+        query = f"SELECT {columns} FROM tracks WHERE id IN (SELECT track FROM evidence) AND merit > 3"
         placed = np.array(db.execute(query).fetchall())
     assert len(placed) >= 10
     assert np.linalg.norm(placed[:, None, :2] - list(truth.values()), axis=2).min(1).max() < 0.15

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from o2exp_ros.config.errors import InputError
-from o2exp_ros.config.settings import DetectSettings
+from o2exp_ros.config.settings import DetectSettings, Settings
 from o2exp_ros.inference.cuda import half_maps
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.inference.int8.backend import standardised_pixels
@@ -38,9 +38,17 @@ FAST = ["openvino", pytest.param("cuda", marks=needs_gpu)]
 seeds = st.integers(0, 10**6)
 
 
+def on(engine):
+    return Settings(detect=DetectSettings(engine=engine))
+
+
+def candidates(detector, maps):
+    return detector.head.find(maps), detector.backend.find_unknown(maps)
+
+
 @cache
 def engine(name):
-    return Detector(SHIPPED, DetectSettings(engine=name))
+    return Detector(SHIPPED, on(name))
 
 
 @cache
@@ -64,7 +72,7 @@ def shared_sightings(name, pictures):
     """The share of either engine's clear sightings that the other has too, and how their scores differ."""
     shared, differences = [], []
     for bgr in pictures:
-        pair = [each.sightings(each.maps(bgr), bgr.shape[:2]) for each in (engine(name), engine("torch"))]
+        pair = [each(bgr) for each in (engine(name), engine("torch"))]
         for one, other in (pair, pair[::-1]):
             one = one[one.scores > 0.6]  # noqa: PLW2901
             same = (box_iou(one.xyxy, other.xyxy) > 0.7) & (one.labels[:, None] == other.labels)
@@ -86,7 +94,7 @@ def assert_same_candidates(ours, exact):
 @pytest.mark.parametrize("name", FAST)
 def test_an_engine_sees_what_pytorch_sees(name):
     for bgr in scenes():
-        assert error(engine(name).maps(bgr), engine("torch").maps(bgr)) < 0.35
+        assert error(engine(name).backend.maps(bgr), engine("torch").backend.maps(bgr)) < 0.35
     shared, difference = shared_sightings(name, scenes())
     assert shared > 0.9 and difference < 0.04
 
@@ -101,8 +109,10 @@ def test_and_so_it_does_on_real_frames(name, data):
 @pytest.mark.parametrize("name", FAST)
 def test_given_the_same_maps_the_detectors_give_pytorchs_candidates(name):
     for bgr in scenes()[::4]:
-        maps = engine(name).maps(bgr)
-        for pair in zip(engine(name).candidates(maps), engine("torch").candidates(on_cpu(maps)), strict=True):
+        maps = engine(name).backend.maps(bgr)
+        for pair in zip(
+            candidates(engine(name), maps), candidates(engine("torch"), on_cpu(maps)), strict=True
+        ):
             assert_same_candidates(*pair)
 
 
@@ -115,8 +125,8 @@ def test_eus_and_other_settings_reach_the_int8_graph():
     model = replace(SHIPPED, arrays=arrays, settings=replace(SHIPPED.settings, eus=True))
     detect = DetectSettings(proposals=30, centerness=0.9)
     ours, exact, plain = (
-        Detector(weights, replace(detect, engine=name)).backend.find_unknown(
-            convert(engine("openvino").maps(scenes()[0]))
+        Detector(weights, Settings(detect=replace(detect, engine=name))).backend.find_unknown(
+            convert(engine("openvino").backend.maps(scenes()[0]))
         )
         for weights, name, convert in (
             (model, "openvino", list),
@@ -129,12 +139,12 @@ def test_eus_and_other_settings_reach_the_int8_graph():
 
 
 def test_the_cuda_backends_half_precision_holds_on_a_cpu():
-    half, bgr = Detector(SHIPPED, DetectSettings(engine="torch")), scenes()[0][:160, :224].copy()
+    half, bgr = Detector(SHIPPED, on("torch")), scenes()[0][:160, :224].copy()
     half.backend.half = True
     half.swap(half.prepare(SHIPPED))
     maps = half_maps(half.backend.network.trunk, torch.tensor(bgr))
-    assert 0 < error(maps, engine("torch").maps(bgr)) < 0.05
-    for ours, exact in zip(half.candidates(maps), engine("torch").candidates(maps), strict=True):
+    assert 0 < error(maps, engine("torch").backend.maps(bgr)) < 0.05
+    for ours, exact in zip(candidates(half, maps), candidates(engine("torch"), maps), strict=True):
         assert all(part.dtype == np.float32 for part in ours)
         assert_same_candidates(ours, exact)
 
@@ -142,26 +152,26 @@ def test_the_cuda_backends_half_precision_holds_on_a_cpu():
 @pytest.mark.parametrize("name", FAST)
 def test_a_frames_maps_outlive_the_next_frame_and_do_not_depend_on_the_path(name):
     first, second = scenes()[:2]
-    maps = engine(name).maps(first)
-    engine(name).maps(second)
+    maps = engine(name).backend.maps(first)
+    engine(name).backend.maps(second)
     assert error(maps, engine(name).backend.one_off_maps(first)) < 0.15
 
 
 @pytest.mark.parametrize("name", FAST)
 def test_the_detectors_three_threads_do_not_disturb_each_other(name):
-    live, pictures = Detector(SHIPPED, DetectSettings(engine=name)), [*scenes(), scenes()[0][:200].copy()] * 3
+    live, pictures = Detector(SHIPPED, on(name)), [*scenes(), scenes()[0][:200].copy()] * 3
     with ThreadPoolExecutor(1) as trunk, ThreadPoolExecutor(1) as loader:
         prepared = [loader.submit(live.prepare, SHIPPED) for _ in range(3)]
-        together = [live.candidates(maps) for maps in trunk.map(live.maps, pictures)]
+        together = [candidates(live, maps) for maps in trunk.map(live.backend.maps, pictures)]
     live.swap(prepared[-1].result())
     for bgr, found in zip(pictures, together, strict=True):
-        for ours, alone in zip(found, live.candidates(live.maps(bgr)), strict=True):
+        for ours, alone in zip(found, candidates(live, live.backend.maps(bgr)), strict=True):
             assert all(np.allclose(a, b, atol=1e-4) for a, b in zip(ours, alone, strict=True))
 
 
 @pytest.mark.parametrize("shape", [(1, 576), (576, 3), (576, 576)])
 def test_blank_frames_of_any_shape_give_finite_boxes(shape):
-    found = engine("openvino").detect(engine("openvino").maps(np.zeros((*shape, 3), np.uint8)), shape)
+    found = engine("openvino")(np.zeros((*shape, 3), np.uint8), 0)
     assert np.isfinite(found.xyxy).all() and (found.scores <= 1).all()
 
 
@@ -174,7 +184,7 @@ def test_both_standardise_alike(seed, height, width):
 @given(seeds, st.integers(0, 60))
 @settings(max_examples=20)
 def test_any_boxes_embed_as_in_pytorch(seed, count):
-    rng, maps = np.random.default_rng(seed), engine("openvino").maps(scenes()[seed % 6])
+    rng, maps = np.random.default_rng(seed), engine("openvino").backend.maps(scenes()[seed % 6])
     corners = rng.uniform(-60, 600, (count, 2))
     xyxy = np.hstack([corners, corners + rng.uniform(0, 200, (count, 2))])
     exact = engine("torch").backend.embed(on_cpu(maps), xyxy)
@@ -184,9 +194,9 @@ def test_any_boxes_embed_as_in_pytorch(seed, count):
 @given(st.floats(0, 1), st.floats(0, 1), st.integers(0, 5))
 def test_sightings_are_the_confident_part_of_all_detections(class_score, unknown_score, number):
     int8, bgr = engine("openvino"), scenes()[number]
-    maps, usual = int8.maps(bgr), int8.settings
-    int8.settings = replace(usual, class_score=class_score, unknown_score=unknown_score)
-    quick, slow = int8.sightings(maps, bgr.shape[:2]), int8.confident(int8.detect(maps, bgr.shape[:2]))
+    maps, usual = int8.features(bgr), int8.settings
+    int8.settings = Settings(detect=DetectSettings(class_score=class_score, unknown_score=unknown_score))
+    quick, slow = int8(maps), int8.confident(int8(maps, 0))
     int8.settings = usual
     assert quick.labels.tolist() == slow.labels.tolist()
     assert np.array_equal(quick.xyxy, slow.xyxy) and np.allclose(quick.scores, slow.scores, atol=1e-5)
@@ -199,12 +209,12 @@ def test_a_prepared_update_changes_nothing_until_it_is_swapped_in(name):
     update = ModelFile(arrays, SHIPPED.settings, with_discovered(SHIPPED.classes, 1), SHIPPED.checksum)
     sent = ModelFile.from_bytes(update.without_exemplars().to_bytes(), "sent")
     assert len(sent.to_bytes()) < len(update.to_bytes()) / 3
-    live, bgr = Detector(SHIPPED, DetectSettings(engine=name)), scenes()[0]
-    maps = live.maps(bgr)
-    before, prepared = live.candidates(maps)[0].scores, live.prepare(sent)
-    assert np.array_equal(live.candidates(maps)[0].scores, before)
+    live, bgr = Detector(SHIPPED, on(name)), scenes()[0]
+    maps = live.backend.maps(bgr)
+    before, prepared = candidates(live, maps)[0].scores, live.prepare(sent)
+    assert np.array_equal(candidates(live, maps)[0].scores, before)
     live.swap(prepared)
-    assert np.allclose(live.candidates(maps)[0].scores, before[:, [0, 1, 2, 0]], atol=1e-5)
+    assert np.allclose(candidates(live, maps)[0].scores, before[:, [0, 1, 2, 0]], atol=1e-5)
     assert live.classes[3].name == "novel_1"
 
 
@@ -217,13 +227,13 @@ def test_spanning_ranges_hold_both(seed):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU would be chosen")
 def test_the_choice_of_engine(caplog):
-    assert "int8" in Detector(SHIPPED, DetectSettings()).backend.description
+    assert "int8" in Detector(SHIPPED).backend.description
     assert not caplog.text
-    assert "PyTorch" in Detector(FLOAT, DetectSettings()).backend.description
+    assert "PyTorch" in Detector(FLOAT).backend.description
     assert "not calibrated" in caplog.text
     for name, cause in (("cuda", "no usable NVIDIA GPU"), ("openvino", "not calibrated")):
         with pytest.raises(InputError, match=cause):
-            Detector(FLOAT, DetectSettings(engine=name))
+            Detector(FLOAT, on(name))
 
 
 def offline(home, *arguments):
@@ -251,8 +261,8 @@ def test_calibrate_adds_to_a_model_and_sends_nothing(tmp_path):
     offline(tmp_path, "calibrate", pictures, "--model", tmp_path / "float", "--out", tmp_path / "fast")
     fast = ModelFile.read(tmp_path / "fast")
     assert all(np.array_equal(fast.arrays[name], array) for name, array in FLOAT.arrays.items())
-    maps = Detector(fast, DetectSettings(engine="openvino")).maps(scenes()[0])
-    assert error(maps, engine("torch").maps(scenes()[0])) < 0.35
+    maps = Detector(fast, on("openvino")).backend.maps(scenes()[0])
+    assert error(maps, engine("torch").backend.maps(scenes()[0])) < 0.35
 
 
 def test_bench_reports_every_detector_and_stage_and_sends_nothing(tmp_path):

@@ -7,22 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from o2exp_ros.config.errors import InputError
-from o2exp_ros.config.settings import DetectSettings, SampleSettings
+from o2exp_ros.config.settings import SampleSettings, Settings
 from o2exp_ros.inference.detector import Detector
-from o2exp_ros.model.model_file import read_whole_model
+from o2exp_ros.inference.mask import Mask
 from o2exp_ros.perception.pipeline import FramePipeline
-from o2exp_ros.perception.static_filter import Mask
-from o2exp_ros.structures.classes import UNKNOWN
 from o2exp_ros.structures.detections import box_iou
-from o2exp_ros.structures.frame import Frame
+from support.missions import observation
 from support.scenes import views
 
 GRIPPER = np.array([[280, 250, 350, 330]]) * 0.9  # in the detector's pixels
-
-
-@pytest.fixture(scope="module")
-def engine():
-    return Detector(read_whole_model(None), DetectSettings())
 
 
 def with_fixtures(bgr, number):
@@ -35,36 +28,37 @@ def with_fixtures(bgr, number):
     return bgr
 
 
-def watch(engine, pictures, **settings):
+def watch(pictures, **settings):
     """For each frame: whether the gripper was detected, whether it was sampled, and how many others were."""
-    observer, rows = FramePipeline(engine, SampleSettings(interval=0, **settings), first_track=1), []
+    detector = Detector.load(None, Settings(sample=SampleSettings(interval=0, **settings)))
+    pipeline, rows = FramePipeline(detector, first_track=1), []
     for number, bgr in enumerate(pictures):
-        glance = observer.glance(Frame(with_fixtures(bgr, number), number * 10**8, ""))
-        keyframe = observer.sample(glance, found := observer.observe(glance))
-        sampled = keyframe.samples.xyxy[keyframe.samples.labels == UNKNOWN] if keyframe else np.zeros((0, 4))
+        seen = pipeline(observation(number, {}, fps=10).frame, with_fixtures(bgr, number))
+        found, samples = seen.found.rescaled((10, 10), (9, 9)), seen.keyframe and seen.keyframe.samples
+        sampled = samples.xyxy[samples.is_waiting] if samples else np.zeros((0, 4))
         is_gripper = box_iou(sampled, GRIPPER)[:, 0] > 0.5
         rows.append(((box_iou(found.xyxy, GRIPPER) > 0.5).any(), is_gripper.any(), (~is_gripper).sum()))
     return np.array(rows).T
 
 
-def test_what_stays_while_the_scene_moves_is_not_sampled_even_in_a_later_hover(engine):
+def test_what_stays_while_the_scene_moves_is_not_sampled_even_in_a_later_hover():
     flight = [view.bgr for view in views(("scallop",), 24, 3, step_s=0.2)]
     rng = np.random.default_rng(0)
     hover = [cv2.add(flight[-1], int(rng.integers(12))) for _ in range(10)]
-    detected, sampled, others = watch(engine, flight + hover)
+    detected, sampled, others = watch(flight + hover)
     assert detected[:24].mean() > 0.7 and detected[24:].mean() > 0.5
     assert not sampled[4:].any()
     assert others[4:24].mean() > 2 and others[24:].sum() > 5
 
 
-def test_a_mask_hides_it_from_the_first_frame(engine, tmp_path):
+def test_a_mask_hides_it_from_the_first_frame(tmp_path):
     cv2.imwrite(
         str(tmp_path / "mask.png"),
         cv2.rectangle(np.full((1080, 1920), 255, np.uint8), (800, 720), (1100, 1080), 0, -1),
     )
     pictures = [view.bgr for view in views(("scallop",), 3, 3)]
-    assert watch(engine, pictures)[1, 0]
-    detected, _, others = watch(engine, pictures, mask=str(tmp_path / "mask.png"))
+    assert watch(pictures)[1, 0]
+    detected, _, others = watch(pictures, mask=str(tmp_path / "mask.png"))
     assert not detected.any() and others.all()
 
 

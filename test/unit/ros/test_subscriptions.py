@@ -25,8 +25,7 @@ def test_an_inbox_keeps_its_messages_in_order_while_the_node_spins(watcher):
     for _ in range(5):
         rclpy.spin_once(watcher.node, timeout_sec=0.01)
     taken = list(waiting(box))
-    assert [message.data for message, _ in taken] == [0, 1, 2, 3, 4]
-    assert all(10**8 <= waited_ns < 10**12 for _, waited_ns in taken)
+    assert [message.data for message in taken] == [0, 1, 2, 3, 4]
     assert not list(waiting(box))
 
 

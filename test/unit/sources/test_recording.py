@@ -3,21 +3,17 @@ import socket
 import subprocess
 import sys
 from fractions import Fraction
-from itertools import pairwise
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
 from o2exp_ros.config.errors import InputError
-from o2exp_ros.sources.recording import open_recording, with_rising_stamps
-from o2exp_ros.structures.frame import Frame
+from o2exp_ros.sources.recording import open_recording
 from support import ROOT
 
 SECOND = 10**9
@@ -234,22 +230,6 @@ def test_a_bag_with_nothing_to_show(tmp_path):
         open_recording(write_bag(tmp_path / "empty", ["/camera"], []))
     with pytest.raises(InputError, match="/depth, message 0: image encoding '16UC1'"):
         open_recording(write_bag(tmp_path / "depth", ["/depth"], encoding="16UC1"))
-
-
-def restamped(stamps):
-    return [f.stamp_ns for f in with_rising_stamps(Frame(np.empty(0), stamp, "") for stamp in stamps)]
-
-
-@settings(max_examples=50, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.integers(0, 5 * SECOND)))
-def test_stamps_always_rise_and_good_ones_are_kept(stamps):
-    assert all(a < b for a, b in pairwise(restamped(stamps)))
-    assert restamped(sorted(set(stamps))) == sorted(set(stamps))
-
-
-def test_jitter_leaves_no_drift_and_a_reset_does_not_stop_the_clock():
-    assert restamped([100, 90, 200]) == [100, 101, 200]
-    assert restamped([9 * SECOND, 0, SECOND]) == [9 * SECOND, 9 * SECOND + 1, 10 * SECOND + 1]
 
 
 def test_images_and_data_sets_need_neither_av_nor_rosbags():

@@ -169,6 +169,7 @@ def serve_rtsp(connection, pictures):
     """Answers one client, plays the pictures over TCP, and stays silent until the client leaves."""
     # The title is sent in Latin-1, so it is not valid UTF-8.
     sdp = "v=0\r\ns=Caméra\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:video\r\n"
+    connection.settimeout(PATIENCE_S)
     with connection, connection.makefile("r") as requests, suppress(OSError):
         while method := requests.readline().partition(" ")[0]:
             headers = dict(line.split(": ", 1) for line in iter(lambda: requests.readline().strip(), ""))

@@ -1,6 +1,6 @@
 import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,43 +10,29 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from o2exp_ros.config.errors import InputError
-from o2exp_ros.config.settings import CameraSettings, ModelSettings, SampleSettings
-from o2exp_ros.geometry.camera import Camera
-from o2exp_ros.geometry.vehicle import NO_TELEMETRY, VehicleState
-from o2exp_ros.mission.reader import Mission
-from o2exp_ros.mission.sightings import Sighted
-from o2exp_ros.mission.spans import Spans
-from o2exp_ros.mission.updates import Result
+from o2exp_ros.config.settings import SampleSettings
+from o2exp_ros.mission.lessons import waiting_lessons
+from o2exp_ros.mission.pictures import best_pictures
+from o2exp_ros.mission.reader import Mission, model_path
+from o2exp_ros.mission.updates import Lesson
 from o2exp_ros.mission.writer import MissionWriter
 from o2exp_ros.model.model_file import ModelFile
-from o2exp_ros.structures.classes import BACKGROUND, UNKNOWN, ClassInfo, listed, with_discovered
-from o2exp_ros.structures.detections import Detections
-from o2exp_ros.structures.samples import Keyframe
-from support import ROOT
-from support.scenes import made_up_samples
-
-BASE = ModelFile({"a": np.arange(6.0), "b": np.array(1)}, ModelSettings(), (ClassInfo(0, "海胆", "base"),))
-UPDATE = ModelFile({"b": np.array(2)}, ModelSettings(), with_discovered(BASE.classes, 1), BASE.checksum)
-
-
-def writer(folder, **limits):
-    (folder / "base").write_bytes(BASE.to_bytes())
-    return MissionWriter(folder / "dive #1?", folder / "base", SampleSettings(**limits))
-
-
-def note(mission, found, vehicle=NO_TELEMETRY, stamp_ns=0):
-    mission.note_frames([Sighted(stamp_ns, found, (640, 360), vehicle)], Camera(CameraSettings()))
-
-
-def commit(mission, update, parent, judged):
-    return mission.commit(Result(parent, update, judged, judged[:0]))
-
-
-def keyframe(number, tracks, scores=0.5):
-    labels, scores = [UNKNOWN] * len(tracks) + [BACKGROUND], [*np.broadcast_to(scores, len(tracks)), 0]
-    return Keyframe(
-        number, b"%d" % number, made_up_samples(np.ones((len(labels), 3)), labels, [*tracks, -1], scores)
-    )
+from o2exp_ros.structures.classes import UNKNOWN, ClassInfo, listed, with_discovered
+from support.missions import (
+    BASE,
+    JPEG,
+    UPDATE,
+    commit,
+    decide,
+    keyframe,
+    learn_as,
+    observation,
+    record,
+    sample,
+    scratch_mission,
+    tracks_by_class,
+    writer,
+)
 
 
 @given(st.data())
@@ -95,9 +81,9 @@ def test_the_buffer_keeps_the_best_views_within_its_limits_and_no_stray_frame(fr
         writer(Path(folder), views_per_track=2, capacity=10) as mission,
     ):
         for number, frame in enumerate(frames):
-            mission.add_keyframe(keyframe(number, list(frame), np.array(list(frame.values())) / 10))
+            sample(mission, keyframe(number, list(frame), np.array(list(frame.values())) / 10))
         samples = mission.snapshot().samples
-        waiting = samples[samples.labels == UNKNOWN]
+        waiting = samples[samples.is_waiting]
         views = [min(2, sum(track in frame for frame in frames)) for track in range(1, 9)]
         assert len(waiting) == min(10, sum(views))
         assert np.bincount(waiting.tracks).max() <= 2
@@ -108,21 +94,21 @@ def test_the_buffer_keeps_the_best_views_within_its_limits_and_no_stray_frame(fr
 
 def test_a_reopened_mission_carries_on(tmp_path):
     with writer(tmp_path, capacity=2) as mission:
-        note(mission, Detections(np.zeros((3, 4)), np.ones(3), np.array([0, UNKNOWN, UNKNOWN]), np.arange(3)))
-        mission.add_keyframe(keyframe(0, [1, 2]))
+        record(mission, observation(0, {0: 0, 1: UNKNOWN, 2: UNKNOWN}))
+        sample(mission, keyframe(0, [1, 2]))
         assert (
             commit(mission, UPDATE, 0, replace(mission.snapshot().samples[:2], labels=np.array([1, 1]))) == 1
         )
     (tmp_path / "base").unlink()
     with MissionWriter(mission.folder, None, SampleSettings(capacity=2)) as mission:
-        mission.add_keyframe(keyframe(0, [7, 8]))  # the same picture again
+        sample(mission, keyframe(0, [7, 8]))  # the same picture again
         assert mission.first_free_track() == 3
-        mission.add_keyframe(keyframe(1, [3, 4, 5], 0.9))
+        sample(mission, keyframe(1, [3, 4, 5], 0.9))
         assert mission.snapshot().samples.labels.tolist().count(1) == 2  # learned samples are never evicted
         assert mission.frames([1, 77]) == {1: b"0"}
         model = mission.newest_model()
         assert (model.classes, model.arrays["a"].sum(), model.arrays["b"]) == (UPDATE.classes, 15, 2)
-        assert mission.class_counts(model.classes) == [1, 2]
+        assert tracks_by_class(mission) == [1, 2]
 
 
 def test_a_stale_or_foreign_update_is_refused(tmp_path):
@@ -150,70 +136,17 @@ def test_a_mission_keeps_the_model_that_it_began_with(tmp_path):
         MissionWriter(tmp_path / "dive #1?", tmp_path / "other", SampleSettings())
 
 
-@settings(max_examples=20)
-@given(st.permutations([0] * 5 + [UNKNOWN] * 2 + [1] * 2))
-def test_a_track_takes_the_label_of_most_of_its_frames(labels):
-    with tempfile.TemporaryDirectory() as folder, writer(Path(folder)) as mission:
-        for label in labels:
-            note(mission, Detections(np.zeros((1, 4)), np.ones(1), np.array([label]), np.array([1])))
-        assert mission.class_counts(UPDATE.classes) == [1, 0]
-
-
 def test_a_full_buffer_still_takes_faint_new_samples(tmp_path):
     with writer(tmp_path, capacity=10) as mission:
-        mission.add_keyframe(keyframe(0, range(10), 0.9))
-        mission.add_keyframe(keyframe(1, [20, 21, 22], 0.5))
+        sample(mission, keyframe(0, range(10), 0.9))
+        sample(mission, keyframe(1, [20, 21, 22], 0.5))
         assert {20, 21, 22} <= set(mission.snapshot().samples.tracks)
-
-
-def test_a_sighting_is_its_tracks_best_view_and_what_is_unknown_is_empty(tmp_path):
-    down = VehicleState(10, 2, 0, 0, 0, 5, 7, tilt=-np.pi / 2)
-
-    def seen(track, score, xyxy=(300, 160, 340, 200)):
-        return Detections(np.float32([xyxy]), np.float32([score]), np.array([0]), np.array([track]))
-
-    with writer(tmp_path) as mission, closing(sqlite3.connect(mission.folder / "mission.sqlite")) as db:
-        note(mission, seen(1, 0.9), stamp_ns=1)
-        note(mission, seen(1, 0.9, (0, 0, 9, 9)), down, 2)
-        note(mission, seen(1, 0.5), down, 3)
-        note(mission, seen(1, 0.4), down, 4)
-        note(mission, seen(2, 0.5), VehicleState(depth=3), 5)
-        columns = "stamp_ns, depth, east, seabed_east, seabed_north, seabed_depth, seabed_latitude"
-        assert db.execute(f"SELECT {columns} FROM sightings").fetchall() == [
-            pytest.approx((3, 10, 5, 5.2, 7, 12, None)),
-            (5, 3, None, None, None, None, None),
-        ]
-
-
-def test_a_mission_of_format_1_opens_whole(tmp_path):
-    folder = tmp_path / "old"
-    (folder / "models").mkdir(parents=True)
-    for version, model in enumerate((BASE, UPDATE)):
-        (folder / "models" / f"{version:04}.safetensors").write_bytes(model.to_bytes())
-    with closing(sqlite3.connect(folder / "mission.sqlite")) as db:
-        db.executescript((ROOT / "test/support/mission_format_1.sql").read_text())
-        tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        before = {table: db.execute(f"SELECT * FROM {table}").fetchall() for table in tables}
-        with Mission(folder) as mission:
-            assert (mission.newest_model().classes, mission.class_counts(UPDATE.classes)) == (
-                UPDATE.classes,
-                [1, 1],
-            )
-        assert db.execute("PRAGMA user_version").fetchone() == (1,)
-        with MissionWriter(folder, None, SampleSettings()) as mission:
-            assert mission.snapshot().samples.labels.tolist() == [1, UNKNOWN, BACKGROUND]
-        for table, rows in before.items():
-            assert [row[: len(rows[0])] for row in db.execute(f"SELECT * FROM {table}")] == rows
-        assert db.execute("PRAGMA user_version").fetchone() == (2,)
-        assert db.execute("SELECT track, stamp_ns, depth FROM sightings").fetchall() == [
-            (n, 7, None) for n in range(3)
-        ]
 
 
 @pytest.mark.parametrize("damage", [b"", UPDATE.to_bytes()[:-1], BASE.to_bytes(), None], ids=range(4))
 def test_a_damaged_model_gives_way_to_the_one_before_and_its_samples_wait_again(tmp_path, damage):
     with writer(tmp_path) as mission:
-        mission.add_keyframe(keyframe(0, [1, 2]))
+        sample(mission, keyframe(0, [1, 2]))
         commit(mission, UPDATE, 0, replace(mission.snapshot().samples[:2], labels=np.array([1, 1])))
     path = mission.folder / "models" / "0001.safetensors"
     path.unlink() if damage is None else path.write_bytes(damage)
@@ -225,13 +158,13 @@ def test_a_damaged_model_gives_way_to_the_one_before_and_its_samples_wait_again(
     with writer(tmp_path) as mission:
         snapshot = mission.snapshot()
         assert (snapshot.model_version, snapshot.last_judged) == (2, 0)
-        assert snapshot.samples.labels.tolist() == [UNKNOWN, UNKNOWN, BACKGROUND]
+        assert snapshot.samples.labels.tolist() == [UNKNOWN] * 3
         assert (listed(mission.newest_model().classes), mission.newest_model().arrays["b"]) == (
             BASE.classes,
             1,
         )
     with closing(sqlite3.connect(mission.folder / "mission.sqlite")) as db:
-        assert db.execute("SELECT count(*) FROM samples WHERE label = 1").fetchone() == (2,)
+        assert db.execute("SELECT count(*) FROM samples WHERE class = 1").fetchone() == (2,)
 
 
 @pytest.mark.parametrize(
@@ -257,10 +190,74 @@ def test_an_update_that_no_detector_could_run_is_not_stored(tmp_path, arrays, ca
         assert mission.version() == 0
 
 
-@given(st.lists(st.integers(1, 10**9), min_size=2, max_size=30), st.data())
-def test_a_second_pass_is_not_new_whichever_frames_it_drops_and_an_earlier_dive_is(steps, data):
-    stamps, spans = (10**15 + np.cumsum(steps)).tolist(), Spans()
-    inner = data.draw(st.lists(st.booleans(), min_size=len(stamps) - 2, max_size=len(stamps) - 2))
-    assert all(spans.is_new(stamp) for stamp, kept in zip(stamps, [True, *inner, True], strict=True) if kept)
-    assert not any(map(spans.is_new, stamps))
-    assert all(spans.is_new(stamp - 10**14) for stamp in stamps)
+def test_samples_are_pinned_while_an_update_runs(tmp_path):
+    with writer(tmp_path, capacity=100) as mission:
+        sample(mission, *(keyframe(n, range(10 * n, 10 * n + 10)) for n in range(10)))
+        pinned = mission.pin().samples
+        sample(mission, *(keyframe(n, range(10 * n, 10 * n + 10), 0.9) for n in range(10, 40)))
+        assert len(mission.frames(pinned.keyframes.tolist())) == 10
+        commit(mission, UPDATE, 0, replace(pinned[pinned.is_waiting][:60], labels=np.full(60, 1)))
+        mission.unpin()
+        samples = mission.snapshot().samples
+        assert (samples.is_learned.sum(), samples.is_waiting.sum()) == (60, 100)
+
+
+def test_a_class_keeps_its_best_samples_and_all_its_animals(tmp_path):
+    with writer(tmp_path) as mission:
+        for n in range(30):
+            tracks = range(10 * n, 10 * n + 10)
+            record(
+                mission,
+                replace(observation(n, dict.fromkeys(tracks, UNKNOWN)), keyframe=keyframe(n, tracks, n / 30)),
+            )
+        learn_as(mission, 1)
+        assert tracks_by_class(mission) == [0, 300]
+        assert sorted(int(path.stem) for path in (mission.folder / "frames").iterdir()) == list(range(19, 31))
+
+
+def test_an_earlier_missions_examples_are_marked_and_it_is_used_or_refused(tmp_path):
+    with writer(tmp_path) as first:
+        record(first, replace(observation(0, {1: UNKNOWN}), keyframe=keyframe(0, [1])))
+        learn_as(first, 1)
+        for _ in range(2):  # the same command carries on
+            with MissionWriter(tmp_path / "second", first.folder) as second:
+                record(second, observation(0, {second.first_free_track(): 1}))
+                assert [picture.evidence for picture in best_pictures(second, 6)[1]] == [
+                    "animal",
+                    "inherited",
+                ]
+                assert (tracks_by_class(second), second.snapshot().inherited) == ([0, 1], [1])
+        decide(first, "rename", "novel_1", "scallop")
+        with pytest.raises(InputError, match="exists, so it cannot begin from"):
+            MissionWriter(tmp_path / "second", first.folder)
+
+
+def test_a_lesson_follows_its_class_through_a_change_of_name(tmp_path):
+    with writer(tmp_path) as mission:
+        mission.add_lesson(Lesson(JPEG, np.zeros(8), ["海胆", "crab"]), "")
+        decide(mission, "rename", "海胆", "urchin")
+        assert mission.lesson(*waiting_lessons(mission)).names == ["urchin", "crab"]
+
+
+@settings(max_examples=20)
+@given(st.lists(st.sets(st.integers(1, 3)) | st.none(), min_size=3, max_size=7))
+def test_old_models_share_their_exemplars_and_can_all_be_read(steps):
+    """A step retrains some classes, or rolls back."""
+    with scratch_mission() as mission:
+        stored = [mission.model(0)]
+        for number, retrained in enumerate([{1, 2, 3}, *steps]):
+            if retrained is None:
+                with suppress(InputError):
+                    decide(mission, "rollback")
+            else:
+                arrays = {
+                    name: array for name, array in stored[-1].arrays.items() if name.startswith("exemplars")
+                }
+                arrays |= {
+                    f"exemplars/{label}/codes": np.full(10_000, number, np.uint8) for label in retrained
+                }
+                learn_as(mission, 1, replace(UPDATE, arrays=arrays, classes=with_discovered(BASE.classes, 3)))
+            stored[mission.version() :] = [mission.model(mission.version())]
+        assert [mission.model(n).checksum for n in range(len(stored))] == [model.checksum for model in stored]
+        if None not in steps:
+            assert model_path(mission.folder, 1).stat().st_size // 10_000 == len(steps[0])
