@@ -57,7 +57,7 @@ class CudaBackend(PlainBackend):
         super().__init__(model, settings)
         self.description = f"{torch.cuda.get_device_name()}, in half precision"
         self._trunks: dict[tuple[int, ...], _CapturedTrunk | None] = {}
-        self._in_use = threading.Lock()
+        self._in_use = threading.RLock()
 
     def _captured(self, shape: tuple[int, ...]) -> _CapturedTrunk | None:
         try:
@@ -73,4 +73,6 @@ class CudaBackend(PlainBackend):
             return (self._trunks.get(bgr.shape) or self.one_off_maps)(bgr)
 
     def one_off_maps(self, bgr: np.ndarray) -> Maps:
-        return half_maps(self.network.trunk, torch.tensor(bgr, device=self.network.device))
+        # cuDNN plans every convolution anew for each size, which takes far longer than a pass without it.
+        with self._in_use, torch.backends.cudnn.flags(enabled=False):
+            return half_maps(self.network.trunk, torch.tensor(bgr, device=self.network.device))
