@@ -20,6 +20,7 @@ from o2exp_ros.cli import (
     evaluate,
     explore,
     live,
+    name,
     outline,
     results,
     review,
@@ -60,7 +61,7 @@ _RESULTS = (
     results.export,
     backup.backup,
 )
-_MODELS = (outline.outline, train.train, calibrate.calibrate, evaluate.evaluate, bench.bench)
+_MODELS = (outline.outline, name.name, train.train, calibrate.calibrate, evaluate.evaluate, bench.bench)
 for command in (*_DIVING, *_RESULTS, *_MODELS):
     app.command(cls=_Command)(command)
 
