@@ -123,23 +123,29 @@ model:
 # Base training.
 train:
   # Optimiser steps [1, 10000000]
-  steps: 7500
+  steps: 5000
   # Crops in a step [2, 1024]
-  batch_size: 6
+  batch_size: 16
   # Crops come from images of this times model.input_size [0.25, 4]
   image_scale: 1.111
   # Side of a crop, in pixels; rounded up to a multiple of 32 [64, 2048]
   crop_size: 256
+  # Share of steps with fewer, larger crops, which show large objects [0, 1]
+  large_share: 0.25
   # SGD with two steps down in rate, as printed, for AdamW with a cosine
   sgd: false
   # Peak rate of the detectors [0, 1]
   learning_rate: 0.002
   # Peak rate of the trunk; 0 freezes it [0, 1]
   trunk_learning_rate: 0.0007
+  # Weight of the loss that holds the trunk to its published weights' maps [0, 1000]
+  trunk_distillation: 2.0
   # Start from the backbone's published weights (one download)
   pretrained: true
   # Share of crops that get pasted shapes as unknown objects [0, 1]
   cutout_share: 0.3
+  # Share of crops that get burnt-in text, as background [0, 1]
+  caption_share: 0.1
   # Share of the schedule after which PLS labels unknowns [0, 1]
   pls_start: 0.4
   # PLS: most overlap with a labelled box (alpha IoU) [0, 1]

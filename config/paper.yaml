@@ -17,7 +17,10 @@ train:
   steps: 1773  # 14 epochs of 1,013 images: set it to 14 x yours / 8
   image_scale: 1
   crop_size: 800
+  large_share: 0
+  trunk_distillation: 0
   cutout_share: 0
+  caption_share: 0
   pls_dynamic: false
   exemplars_per_class: 10
 

@@ -18,6 +18,9 @@ from o2exp_ros.sources.images import read_image
 from o2exp_ros.structures.classes import UNKNOWN_NAME
 from o2exp_ros.structures.dataset import Dataset
 from o2exp_ros.structures.frame import fit
+from o2exp_ros.training.naming import IGNORED_NAME
+
+_MAX_WEIGHT = 1000
 
 
 def _calibrated(model: ModelFile, data: Dataset) -> ModelFile:
@@ -33,11 +36,28 @@ def _calibrated(model: ModelFile, data: Dataset) -> ModelFile:
         return model
 
 
+def _folder_weights(parts: list[Dataset], text: str | None) -> dict[Path, float]:
+    try:
+        weights = [1.0] * len(parts) if text is None else [float(word) for word in text.split(",")]
+    except ValueError:
+        weights = []
+    if len(weights) != len(parts) or not all(0 < weight <= _MAX_WEIGHT for weight in weights):
+        raise InputError(f"--weights needs one number for each data set, over 0 and at most {_MAX_WEIGHT}")
+    return {
+        image.path.parent: weight
+        for part, weight in zip(parts, weights, strict=True)
+        for image in part.images
+    }
+
+
 def train(
     datasets: Annotated[list[Path], Argument(help="One or more COCO, Pascal VOC or YOLO data sets")],
     out: Annotated[Path, Option(help="The model file to write")],
     known: Annotated[
         str | None, Option(help="Classes to learn, as a,b,c; the rest teach `unknown`. Default: all")
+    ] = None,
+    weights: Annotated[
+        str | None, Option(help="How much each data set counts, as 2,1,1. Default: alike")
     ] = None,
     images: Images = None,
     start_from: Annotated[Path | None, Option(help="A model to go on training, with its own classes")] = None,
@@ -55,8 +75,9 @@ def train(
     data = Dataset(
         sum((p.images for p in parts), ()), tuple(dict.fromkeys(n for p in parts for n in p.classes))
     )
+    folders = _folder_weights(parts, weights)
     boxes = Counter(name for image in data.images for name in image.names)
-    labelled = [name for name in data.classes if boxes[name] and name != UNKNOWN_NAME]
+    labelled = [name for name in data.classes if boxes[name] and name not in (UNKNOWN_NAME, IGNORED_NAME)]
     names = labelled if known is None else split_names(known, "--known")
     start = read_whole_model(start_from) if start_from else None
     if start:
@@ -66,7 +87,7 @@ def train(
             )
         names, settings = [info.name for info in start.classes], replace(settings, model=start.settings)
     if not names:
-        raise InputError(f"{dataset}: every box is `{UNKNOWN_NAME}`")
+        raise InputError(f"{dataset}: every box is `{UNKNOWN_NAME}` or `{IGNORED_NAME}`")
     if missing := [name for name in names if name not in labelled]:
         raise InputError(
             f"{dataset}: cannot learn {', '.join(missing)}; it has boxes of {', '.join(labelled)}"
@@ -80,7 +101,7 @@ def train(
         flush=True,
     )
     checkpoint = out.with_name(f"{out.name}.checkpoint")
-    model = train_base_model(data, names, settings, checkpoint, start)
+    model = train_base_model(data, names, settings, checkpoint, start, weights=folders)
     write_atomically(out, (_calibrated(model, data) if int8 else model).to_bytes())
     checkpoint.unlink()
     print(f"Model: {out}")

@@ -34,15 +34,22 @@ class ModelSettings:
 class TrainSettings:
     """Base training."""
 
-    steps: int = setting(7500, "Optimiser steps", 1, 10**7)
-    batch_size: int = setting(6, "Crops in a step", 2, 1024)
+    steps: int = setting(5000, "Optimiser steps", 1, 10**7)
+    batch_size: int = setting(16, "Crops in a step", 2, 1024)
     image_scale: float = setting(1.111, "Crops come from images of this times model.input_size", 0.25, 4)
     crop_size: int = setting(256, "Side of a crop, in pixels; rounded up to a multiple of 32", 64, 2048)
+    large_share: float = setting(
+        0.25, "Share of steps with fewer, larger crops, which show large objects", 0, 1
+    )
     sgd: bool = setting(False, "SGD with two steps down in rate, as printed, for AdamW with a cosine")
     learning_rate: float = setting(2e-3, "Peak rate of the detectors", 0, 1)
     trunk_learning_rate: float = setting(7e-4, "Peak rate of the trunk; 0 freezes it", 0, 1)
+    trunk_distillation: float = setting(
+        2.0, "Weight of the loss that holds the trunk to its published weights' maps", 0, 1000
+    )
     pretrained: bool = setting(True, "Start from the backbone's published weights (one download)")
     cutout_share: float = setting(0.3, "Share of crops that get pasted shapes as unknown objects", 0, 1)
+    caption_share: float = setting(0.1, "Share of crops that get burnt-in text, as background", 0, 1)
     pls_start: float = setting(0.4, "Share of the schedule after which PLS labels unknowns", 0, 1)
     pls_iou: float = setting(0.1, "PLS: most overlap with a labelled box (alpha IoU)", 0, 1)
     pls_objectness: float = setting(0.6, "PLS: least objectness (alpha obj)", 0, 1)

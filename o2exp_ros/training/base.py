@@ -1,7 +1,7 @@
 """Base training of the trunk and both detectors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -13,12 +13,14 @@ from o2exp_ros.config.settings import Settings, TrainSettings
 from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.model.network import Network, best_device
 from o2exp_ros.model.targets import Targets
-from o2exp_ros.model.trunk import Trunk
+from o2exp_ros.model.trunk import Maps, Trunk
 from o2exp_ros.model.weights import load_network
 from o2exp_ros.structures.dataset import Dataset
 from o2exp_ros.training.checkpoint import Checkpoint
 from o2exp_ros.training.crops import Crops
 from o2exp_ros.training.export import base_model
+
+_DISTILLED_EVERY = 3  # of the crops, to save time
 
 
 def rate_factor(step: int, steps: int, *, stepped: bool = False) -> float:
@@ -28,12 +30,34 @@ def rate_factor(step: int, steps: int, *, stepped: bool = False) -> float:
     return min(1, (step + 1) / (0.03 * steps)) * decay
 
 
-def _loss(network: Network, pixels: Tensor, targets: Targets, step: int, train: TrainSettings) -> Tensor:
+def trunk_drift(maps: Maps, original: Trunk, pixels: Tensor) -> Tensor:
+    """How far the maps are from the original trunk's, as a share of those maps' variance.
+
+    New classes are told apart on these maps, so they must keep what the base classes have no use for.
+    """
+    count = -(-len(pixels) // _DISTILLED_EVERY)
+    with torch.no_grad():
+        wanted = original(pixels[:count])
+    errors = [
+        (a[:count] - b).square().mean() / b.var((0, 2, 3)).mean() for a, b in zip(maps, wanted, strict=False)
+    ]
+    return torch.stack(errors).mean()
+
+
+def _loss(
+    network: Network,
+    original: Trunk | None,
+    pixels: Tensor,
+    targets: Targets,
+    step: int,
+    train: TrainSettings,
+) -> Tensor:
     maps = network.trunk(pixels)
     anchors, output = network.bsdet(maps, targets)
     closed = network.bsdet.losses(anchors, output, targets)
     opened = network.opensld.losses(maps, targets, train, step)
-    return torch.stack([*closed.values(), *opened.values()]).sum()
+    drift = train.trunk_distillation * trunk_drift(maps, original, pixels) if original else 0
+    return torch.stack([*closed.values(), *opened.values()]).sum() + drift
 
 
 def train_base_model(
@@ -42,11 +66,16 @@ def train_base_model(
     settings: Settings,
     checkpoint_path: Path,
     start: ModelFile | None = None,
+    *,
+    weights: Mapping[Path, float],
 ) -> ModelFile:
-    """Train from the checkpoint if there is one, else from the model `start`, else from the backbone."""
+    """Train from the checkpoint if there is one, else from the model `start`, else from the backbone.
+
+    `weights` says how much each folder of images counts.
+    """
     train, device = settings.train, best_device()
-    checkpoint = Checkpoint(checkpoint_path, dataset, known, settings, start)
-    crops = Crops(dataset, known, settings)
+    checkpoint = Checkpoint(checkpoint_path, dataset, known, settings, start, weights=weights)
+    crops = Crops(dataset, known, settings, weights)
     for index in tqdm(range(len(dataset.images)), "Reading images"):  # so that a bad one stops the run now
         crops.picture(index)
     torch.manual_seed(train.seed)
@@ -55,6 +84,10 @@ def train_base_model(
         load_network(start, device)
         if start
         else Network(settings=settings.model, classes=len(known), pretrained=pretrained).placed(device)
+    )
+    distilled = train.pretrained and train.trunk_distillation and train.trunk_learning_rate
+    original = (
+        Trunk(backbone=settings.model.backbone, pretrained=True).to(device).eval() if distilled else None
     )
     trunks = [module for module in network.modules() if isinstance(module, Trunk)]
     frozen = [layer for trunk in trunks for layer in trunk.stem()] if train.pretrained else []
@@ -80,7 +113,7 @@ def train_base_model(
             torch.manual_seed(train.seed * train.steps + step)
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
                 group["lr"] = rate * rate_factor(step, train.steps, stepped=train.sgd)
-            loss = _loss(network, pixels.to(device), targets.to(device), step, train)
+            loss = _loss(network, original, pixels.to(device), targets.to(device), step, train)
             if not loss.isfinite():
                 raise InputError(f"training diverged at step {step}: lower train.learning_rate")
             optimiser.zero_grad()

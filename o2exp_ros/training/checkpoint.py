@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,12 +20,26 @@ from o2exp_ros.structures.dataset import Dataset
 
 class Checkpoint:
     def __init__(
-        self, path: Path, dataset: Dataset, known: Sequence[str], settings: Settings, start: ModelFile | None
+        self,
+        path: Path,
+        dataset: Dataset,
+        known: Sequence[str],
+        settings: Settings,
+        start: ModelFile | None,
+        *,
+        weights: Mapping[Path, float],
     ) -> None:
         self.path = path
         schedule = replace(settings.train, checkpoint_steps=1, exemplars_per_class=1)
         labels = [(image.path.name, image.names, image.xyxy.tolist()) for image in dataset.images]
-        run = (labels, list(known), settings.model, schedule, start.checksum if start else "")
+        run = (
+            labels,
+            list(weights.values()),
+            list(known),
+            settings.model,
+            schedule,
+            start.checksum if start else "",
+        )
         self.run = hashlib.sha256(repr(run).encode()).hexdigest()
 
     def save(self, network: nn.Module, optimiser: Optimizer, step: int) -> None:

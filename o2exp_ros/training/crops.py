@@ -1,9 +1,10 @@
 """Augmented crops of a data set, for base training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -17,13 +18,17 @@ from o2exp_ros.sources.images import read_image
 from o2exp_ros.structures.classes import IGNORED, UNKNOWN
 from o2exp_ros.structures.dataset import Dataset
 from o2exp_ros.structures.frame import fit
-from o2exp_ros.training.cutouts import paste_cutout
+from o2exp_ros.training.cutouts import paste_cutout, write_caption
+from o2exp_ros.training.naming import IGNORED_NAME
 from o2exp_ros.training.warping import warp, warp_boxes
 
 _CACHED_IMAGES = 1500
 _ANYWHERE = 0.08
 _RESIZED = 0.5  # share of crops zoomed to show an object at a chosen size
 _OBJECT_SIDES = (26, 190)
+_LARGE_SIDE = 1.75  # of a large crop, relative to the usual one
+_LARGE_OBJECT_SIDES = (110, 480)
+_ENOUGH_IMAGES = 300  # of one label from one folder; a subject with fewer is drawn less often
 
 
 @dataclass(frozen=True)
@@ -46,23 +51,41 @@ def crop_boxes(xyxy: np.ndarray, labels: np.ndarray, size: int) -> tuple[np.ndar
     return clipped[visible > 0], labels[visible > 0]
 
 
+def subject_odds(counts: np.ndarray, folders: Sequence[Path], weights: Mapping[Path, float]) -> np.ndarray:
+    """The chance (images, labels) of being a crop's subject, from counts of boxes and the images' folders.
+
+    Each label of each folder has a share of the folder's weight, by default 1.
+    An image is drawn more often for holding many.
+    """
+    odds = np.sqrt(counts)
+    for folder in set(folders):
+        own = np.array([each == folder for each in folders])
+        shares = weights.get(folder, 1) * np.minimum((counts[own] > 0).sum(0), _ENOUGH_IMAGES)
+        odds[own] *= shares / np.maximum(odds[own].sum(0), 1)
+    return odds / odds.sum()
+
+
 class Crops:
     """Classes outside `known` are examples of unknown objects."""
 
-    def __init__(self, dataset: Dataset, known: Sequence[str], settings: Settings) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        known: Sequence[str],
+        settings: Settings,
+        weights: Mapping[Path, float] | None = None,
+    ) -> None:
         self.images = dataset.images
         self.settings = settings
-        self._batch_size = settings.train.batch_size
         self.size = padded_length(settings.train.crop_size)
-        index = {name: n for n, name in enumerate(known)}
+        index = {IGNORED_NAME: IGNORED} | {name: n for n, name in enumerate(known)}
         self.labels = [
             np.array([index.get(n, UNKNOWN) for n in image.names], np.int64) for image in self.images
         ]
         self.picture = lru_cache(_CACHED_IMAGES)(self._read)
-        # Every label is as often a crop's subject as the next. An image is drawn more often for holding many.
-        self._subjects = np.unique(np.concatenate(self.labels))
-        odds = np.sqrt([(labels[:, None] == self._subjects).sum(0) for labels in self.labels])
-        self._odds = (odds / odds.sum(0)).T
+        self._subjects = np.setdiff1d(np.concatenate(self.labels), [IGNORED])
+        counts = np.array([(labels[:, None] == self._subjects).sum(0) for labels in self.labels])
+        self._odds = subject_odds(counts, [image.path.parent for image in self.images], weights or {})
 
     def _read(self, index: int) -> Picture:
         original = read_image(self.images[index].path)
@@ -80,8 +103,11 @@ class Crops:
 
     def batch(self, step: int) -> tuple[Tensor, Targets]:
         """The same step always gives the same batch, so a resumed run follows the uninterrupted one."""
-        rng = np.random.default_rng([self.settings.train.seed, step])
-        crops = [self._crop(*self._draw(rng), self._draw(rng)[0].bgr, rng) for _ in range(self._batch_size)]
+        train = self.settings.train
+        rng, size, count = np.random.default_rng([train.seed, step]), self.size, train.batch_size
+        if rng.random() < train.large_share:  # as many pixels, in fewer crops
+            size, count = padded_length(round(size * _LARGE_SIDE)), max(2, round(count / _LARGE_SIDE**2))
+        crops = [self._crop(*self._draw(rng), self._draw(rng)[0].bgr, size, rng) for _ in range(count)]
         pixels, xyxy, labels = zip(*crops, strict=True)
         targets = Targets.padded([torch.from_numpy(b) for b in xyxy], [torch.from_numpy(n) for n in labels])
         return torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2), targets
@@ -90,11 +116,13 @@ class Crops:
         """A picture and the box of the crop's subject; now and then any picture, and no subject."""
         if rng.random() < _ANYWHERE:
             return self.picture(int(rng.integers(len(self.images)))), None
-        which = rng.integers(len(self._subjects))
-        picture = self.picture(int(rng.choice(len(self.images), p=self._odds[which])))
+        index, which = divmod(int(rng.choice(self._odds.size, p=self._odds.ravel())), len(self._subjects))
+        picture = self.picture(index)
         return picture, rng.choice(picture.xyxy[picture.labels == self._subjects[which]])
 
-    def _view(self, picture: Picture, box: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    def _view(
+        self, picture: Picture, box: np.ndarray | None, size: int, rng: np.random.Generator
+    ) -> np.ndarray:
         """The affine map (2, 3) to a crop: zoomed, stretched, mirrored, and near the box."""
         zoom = np.exp(rng.triangular(np.log(0.6), 0, np.log(1.7)))
         size_wh = np.array(picture.bgr.shape[1::-1])
@@ -102,23 +130,32 @@ class Crops:
         if box is not None:
             side = max((box[2:] - box[:2]).max(), 1)
             if rng.random() < _RESIZED:
-                zoom = min(np.exp(rng.uniform(*np.log(_OBJECT_SIDES))) / side, 3.5)
-            zoom = max(min(zoom, 0.9 * self.size / side), 0.4)
-            centre = (box[:2] + box[2:]) / 2 + rng.uniform(-0.33, 0.33, 2) * self.size / zoom
+                sides = _OBJECT_SIDES if size == self.size else _LARGE_OBJECT_SIDES
+                zoom = min(np.exp(rng.uniform(*np.log(sides))) / side, 3.5)
+            zoom = max(min(zoom, 0.9 * size / side), 0.4)
+            centre = (box[:2] + box[2:]) / 2 + rng.uniform(-0.33, 0.33, 2) * size / zoom
         scale = zoom * np.exp(rng.normal(0, 0.12) * np.array([1, -1]))
-        reach = np.minimum(self.size / scale, size_wh) / 2
+        reach = np.minimum(size / scale, size_wh) / 2
         centre = centre.clip(reach, size_wh - reach)
         linear = np.diag(scale * np.where(rng.random(2) < (0.5, 0.15), -1, 1))
         if rng.random() < 0.15:
             linear = linear[::-1]
-        return np.column_stack([linear, self.size / 2 - linear @ centre])
+        return np.column_stack([linear, size / 2 - linear @ centre])
 
     def _crop(
-        self, picture: Picture, subject: np.ndarray | None, donor: np.ndarray, rng: np.random.Generator
+        self,
+        picture: Picture,
+        subject: np.ndarray | None,
+        donor: np.ndarray,
+        size: int,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        view = self._view(picture, subject, rng)
-        crop = warp(picture.bgr, view, (self.size, self.size), picture.mean).astype(np.float32)
-        xyxy, labels = crop_boxes(warp_boxes(picture.xyxy, view), picture.labels, self.size)
+        view = self._view(picture, subject, size, rng)
+        crop = warp(picture.bgr, view, (size, size), picture.mean)
+        if rng.random() < self.settings.train.caption_share:
+            write_caption(crop, rng)
+        crop = crop.astype(np.float32)
+        xyxy, labels = crop_boxes(warp_boxes(picture.xyxy, view), picture.labels, size)
 
         if rng.random() < self.settings.train.cutout_share:
             for _ in range(rng.integers(1, 6)):
@@ -128,7 +165,7 @@ class Crops:
 
         if rng.random() < 0.3:  # haze that thickens across the crop, as it does with distance
             corners = rng.uniform(0.25, 1.2, (2, 2)).astype(np.float32)
-            clarity = cv2.resize(corners, (self.size, self.size))[..., None]
+            clarity = cv2.resize(corners, (size, size))[..., None]
             water = picture.mean + picture.spread * np.float32(rng.normal(0, 0.7))
             crop = water + (crop - water) * clarity
 

@@ -9,6 +9,7 @@ import numpy as np
 
 _CANVAS = 128
 _POINTS = 240
+_GLYPHS = list("0123456789" * 3 + "ABCDEFGHIJKLMNOPQRSTUVWXYZ" + "  ::/.=-m" * 2)
 
 
 def _outline(rng: np.random.Generator) -> np.ndarray:
@@ -102,3 +103,18 @@ def paste_cutout(
     opacity = layers[..., 3:4] * min(1.0, rng.uniform(0.6, 1.6))
     ground[:] = np.clip((ground - layers[..., 4:] * contrast) * (1 - opacity) + paint * opacity, 0, 255)
     return box
+
+
+def write_caption(crop: np.ndarray, rng: np.random.Generator) -> None:
+    """Burn lines of text into a crop of bytes, as a recorder does. They get no box: text is no object."""
+    font, scale, grey = int(rng.choice([0, 2, 3])), rng.uniform(0.35, 1), rng.uniform(170, 255)
+    left, top = rng.uniform(-0.2, 0.9, 2) * crop.shape[1::-1]
+    for line in range(rng.integers(1, 4)):
+        text, at = (
+            "".join(rng.choice(_GLYPHS, rng.integers(3, 18))),
+            (int(left), int(top + 34 * scale * line)),
+        )
+        for shift, colour in ((1, 20.0), (0, grey)):
+            cv2.putText(
+                crop, text, (at[0] + shift, at[1] + shift), font, scale, (colour,) * 3, 1 + (scale > 0.6)
+            )

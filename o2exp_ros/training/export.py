@@ -1,6 +1,7 @@
 """Turning a trained network into a base model: its weights and each class's exemplars and prototype."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -21,7 +22,8 @@ from o2exp_ros.training.exemplars import box_features, exemplar_arrays, herd
 from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps
 
 _CANDIDATES_PER_EXEMPLAR = 4
-_PROTOTYPE_BATCHES = 300
+_PROTOTYPE_BATCHES = 150
+_PROTOTYPE_SLACK = 1.25  # on the typical distance: an animal in other water lies farther from its class
 _STONE_IMAGES = 1000
 
 
@@ -56,7 +58,9 @@ def _prototype_arrays(network: Network, crops: Crops) -> dict[str, np.ndarray]:
     embeddings, labels = map(np.concatenate, zip(*parts, strict=True))
     space, arrays = Space.around(embeddings.mean(0), embeddings), dict[str, np.ndarray]()
     for label in np.unique(labels[labels >= 0]).tolist():
-        arrays |= Prototype.of(embeddings[labels == label], space).arrays(label)
+        prototype = Prototype.of(embeddings[labels == label], space)
+        typical = np.array(1 - (1 - prototype.typical) * _PROTOTYPE_SLACK)
+        arrays |= replace(prototype, typical=typical).arrays(label)
     return arrays
 
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,11 +16,13 @@ from o2exp_ros.learning.incremental import Learner
 from o2exp_ros.mission.reader import Mission
 from o2exp_ros.model.model_file import SHIPPED_MODEL, TRUNK_GRAPH, ModelFile
 from o2exp_ros.model.network import Network
+from o2exp_ros.model.trunk import Trunk
 from o2exp_ros.sim.labels import write_labelled
 from o2exp_ros.structures.classes import IGNORED, UNKNOWN
 from o2exp_ros.structures.dataset import Dataset, LabelledImage
+from o2exp_ros.training.base import trunk_drift
 from o2exp_ros.training.checkpoint import Checkpoint
-from o2exp_ros.training.crops import Crops
+from o2exp_ros.training.crops import Crops, subject_odds
 from o2exp_ros.training.cutouts import paste_cutout
 from o2exp_ros.training.exemplars import exemplar_arrays, herd, read_exemplars
 from o2exp_ros.training.patches import LabelledMaps
@@ -60,6 +63,7 @@ def test_an_interrupted_training_resumes_to_the_same_model(train, coco, tmp_path
     monkeypatch.setattr(Checkpoint, "save", save_and_interrupt_once)
     assert train(coco, tmp_path / "resumed")[0] != 0
     assert "other data or settings" in train(coco, tmp_path / "resumed", "--known", "echinus")[2]
+    assert "other data or settings" in train(coco, tmp_path / "resumed", "--weights", "2")[2]
     assert train(coco, tmp_path / "resumed")[0] == 0
     assert saved == [2, 4, 6]
     whole, resumed = (ModelFile.read(tmp_path / name).arrays for name in ("whole", "resumed"))
@@ -84,16 +88,18 @@ def test_real_exports_train_a_model_that_detects(o2exp, train, data, tmp_path, e
     assert [c["name"] for c in json.loads(out.read_text())["categories"]] == ["dog", "cat", "unknown"]
 
 
-def test_boxes_stay_on_their_objects_in_every_crop(tmp_path):
+@pytest.mark.parametrize(("large_share", "batch_size", "side"), [(0, 60, 256), (1, 184, 448)])
+def test_boxes_stay_on_their_objects_in_every_crop(tmp_path, large_share, batch_size, side):
     picture = np.zeros((360, 640, 3), np.uint8)
     picture[100:160, 300:420] = 255
     cv2.imwrite(str(tmp_path / "a.png"), picture)
     dataset = Dataset(
         (LabelledImage(tmp_path / "a.png", np.float32([[300, 100, 420, 160]]), ("a",)),), ("a",)
     )
-    pixels, targets = Crops(
-        dataset, ["a"], overridden(Settings(), {"train.cutout_share": 0, "train.batch_size": 60})
-    ).batch(0)
+    plain = {"train.cutout_share": 0, "train.caption_share": 0}
+    sizes = {"train.large_share": large_share, "train.batch_size": batch_size}
+    pixels, targets = Crops(dataset, ["a"], overridden(Settings(), plain | sizes)).batch(0)
+    assert pixels.shape == (60, 3, side, side)
     shown = targets.labels[:, 0] == 0
     assert shown.sum() > 40
     for grey, box in zip(pixels[shown].mean(1), targets.xyxy[shown, 0], strict=True):
@@ -115,6 +121,49 @@ def test_a_cutout_stays_in_the_picture_and_off_labelled_objects(seed, height, wi
         assert 0 <= box[1] < box[3] <= height
         assert not (box[:2] < 45).all() or not (box[2:] > 56).all()
         assert 0 <= crop.min() <= crop.max() <= 255
+
+
+def test_each_label_of_each_folder_has_its_share_of_the_subjects():
+    counts = np.array([[1, 0]] * 300 + [[9, 4]] * 300 + [[1, 0]] * 900 + [[0, 1]] * 30)
+    folders = [Path("a")] * 600 + [Path("b")] * 930
+    odds = subject_odds(counts, folders, {Path("a"): 2})
+    assert np.allclose([odds[:600].sum(0), odds[600:].sum(0)], np.array([[2, 2], [1, 0.1]]) / 5.1)
+    assert odds[300, 0] == pytest.approx(3 * odds[0, 0])
+
+
+@pytest.mark.parametrize("weights", ["1,1", "0", "nan", "much", ""])
+def test_bad_weights_are_refused(train, coco, tmp_path, weights):
+    status, _, error = train(coco, tmp_path / "model", "--weights", weights)
+    assert status == 2 and "one number for each data set" in error
+
+
+def test_ignored_boxes_are_no_class_and_no_unknown_object(train, tmp_path):
+    shown = views(("echinus", "starfish"), 4, seed=0, step_s=5)
+    labels = write_labelled(tmp_path, shown, lambda kind: kind.replace("starfish", "ignored"))
+    assert train(labels, tmp_path / "model")[0] == 0
+    model = ModelFile.read(tmp_path / "model")
+    assert [info.name for info in model.classes] == ["echinus"]
+    assert f"exemplars/{UNKNOWN}/xyxy" not in model.arrays
+
+
+def test_a_caption_changes_the_crop_and_adds_no_box(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), np.full((360, 640, 3), 60, np.uint8))
+    image = LabelledImage(tmp_path / "a.png", np.float32([[300, 100, 420, 160]]), ("a",))
+    settings = overridden(Settings(), {"train.cutout_share": 0, "train.caption_share": 1})
+    pixels, targets = Crops(Dataset((image,), ("a",)), ["a"], settings).batch(0)
+    assert pixels.std((2, 3)).median() > 0.5
+    assert targets.is_object.sum(1).max() == 1
+
+
+def test_the_trunks_drift_is_nil_at_first_and_teaches_only_the_trained_trunk():
+    torch.manual_seed(0)
+    original, other = (Trunk(backbone="test_resnet") for _ in range(2))
+    pixels = torch.randn(4, 3, 64, 64)
+    assert trunk_drift(original(pixels), original, pixels) < 1e-6
+    drift = trunk_drift(other(pixels), original, pixels)
+    drift.backward()
+    assert drift > 0.1
+    assert next(other.parameters()).grad.any() and next(original.parameters()).grad is None
 
 
 def test_herding_by_hand():
