@@ -19,25 +19,25 @@ from o2exp_ros.sources.files import write_atomically
 from o2exp_ros.sources.images import read_image
 from o2exp_ros.structures.dataset import Dataset
 from o2exp_ros.structures.detections import Detections
-from o2exp_ros.survey.coco import CocoFile
+from o2exp_ros.survey.coco import coco_file
 from o2exp_ros.training import naming
 
 _MIN_SIDE = 32  # pixels; a smaller box is too coarse to name, and keeps its label
 
 
-def _relabelled(data: Dataset, chosen: list[np.ndarray], proposed: list[str]) -> CocoFile:
+def _write_relabelled(data: Dataset, chosen: list[np.ndarray], proposed: list[str], path: Path) -> None:
     classes, coming = list(dict.fromkeys([*data.classes, *proposed])), iter(proposed)
-    coco = CocoFile(dict(enumerate(classes)), "Some names are model-labelled, by `o2exp name`")
-    for image, rows in zip(data.images, chosen, strict=True):
-        labels = [
-            classes.index(next(coming) if new else old) for old, new in zip(image.names, rows, strict=True)
-        ]
-        coco.add(
-            str(image.path.absolute()),
-            read_image(image.path),
-            Detections.labelled(image.xyxy, np.array(labels, int)),
-        )
-    return coco
+    with coco_file(path, dict(enumerate(classes)), "Some names are model-labelled, by `o2exp name`") as coco:
+        for image, rows in zip(data.images, chosen, strict=True):
+            labels = [
+                classes.index(next(coming) if new else old)
+                for old, new in zip(image.names, rows, strict=True)
+            ]
+            coco.add(
+                str(image.path.absolute()),
+                read_image(image.path),
+                Detections.labelled(image.xyxy, np.array(labels, int)),
+            )
 
 
 def name(
@@ -79,7 +79,7 @@ def name(
     phrases = [siglip.embed_phrases(kind.phrases) for kind in kinds.values()]
     probabilities = naming.name_probabilities(np.concatenate(embeddings), phrases)
     proposed = naming.chosen_names(probabilities, kinds)
-    write_atomically(out, _relabelled(data, chosen, proposed).to_bytes())
+    _write_relabelled(data, chosen, proposed, out)
     for each, column in zip(kinds, probabilities.T, strict=True):
         if own := [n for n, given in enumerate(proposed) if given == each]:
             sheet = naming.contact_sheet([tiles[n] for n in own], column[own])
