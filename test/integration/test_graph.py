@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -166,3 +167,10 @@ def test_the_demo_plays_the_four_scenarios(tmp_path):
     assert len(json.loads(subprocess.check_output([*O2EXP, "classes", "--mission", folder, "--json"]))) == 6
     with av.open(folder / "demo.mp4") as video:
         assert sum(1 for _ in video.decode()) > 50
+
+
+def test_a_detector_that_hears_nothing_ends_so_that_it_is_restarted(watcher):
+    watcher.node.create_publisher(msg.ClassList, "classes", QUEUED)
+    command = [sys.executable, "-m", "o2exp_ros.ros.nodes.detector", "--ros-args", "-r", "__ns:=/o2exp"]
+    ended = subprocess.run(command, capture_output=True, check=False, timeout=HANG_S)
+    assert (ended.returncode, b"messages do not arrive" in ended.stderr) == (1, True)

@@ -71,6 +71,8 @@ class CameraIngest(GraphNode):
         self._images = self.create_publisher(Image, "image_raw", PICTURES)
         self._infos = self.create_publisher(CameraInfo, "camera_info", QUEUED)
         self._frames, self._crops = self.create_publisher(msg.Frame, "frames", PICTURES), CropServer(self)
+        self._sent = 0
+        self.every(1.0, self._count_frames)
         self._last_frame, self._trouble = time.monotonic(), ""
         self._topic: CameraTopic | None = None
         self._archive: VideoArchive | None = None
@@ -106,6 +108,9 @@ class CameraIngest(GraphNode):
             self._archive.close()
         super().destroy_node()
 
+    def _count_frames(self) -> None:
+        self.state.frames_per_second, self._sent = self._sent, 0
+
     def _publish(
         self, info: FrameInfo, bgr: np.ndarray, header: Header, original: Original | None = None
     ) -> None:
@@ -114,6 +119,7 @@ class CameraIngest(GraphNode):
         image = image_message(small := fit(bgr, self._size), header)
         if self._images.get_subscription_count():
             self._images.publish(image)
+        self._sent += 1
         self._frames.publish(msg.Frame(image=image, info=frame_info_message(info)))
         if self._infos.get_subscription_count():
             self._infos.publish(camera_info_message(info.calibration, size_of(small), header))

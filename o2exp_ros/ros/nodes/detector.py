@@ -37,6 +37,7 @@ from o2exp_ros.structures.observation import Observation
 
 _USUAL_SIZE_WH = (1920, 1080)
 _CROPPING_S = 0.15  # between requests for crops
+_MAX_DEAF_S = 15
 _SWITCH_S = 0.0002
 _LOADING_NICENESS = 10
 
@@ -61,7 +62,10 @@ class DetectorNode(GraphNode):
         self._keyframes = self.create_publisher(msg.Keyframe, "keyframes", QUEUED)
         self._portraits = self.create_publisher(msg.Keyframe, "portraits", QUEUED)
         self.create_subscription(msg.ClassList, "classes", self._on_classes, LATCHED)
+        self._deaf_s, self._is_listening, self._hears_camera = 0, False, False
+        self.create_subscription(msg.NodeStatus, "status", self._on_status, QUEUED)
         self.every(1.0, self._count_frames)
+        self.every(1.0, self._check_hearing)
         self.report(OK, "waiting for the model")
         self.in_background(self._follow_models)
 
@@ -71,6 +75,20 @@ class DetectorNode(GraphNode):
     def _count_frames(self) -> None:
         self.state.frames_per_second, self._frames = self._frames, 0
         self.values["frames in the last second"] = str(self.state.frames_per_second)
+
+    def _on_status(self, status: msg.NodeStatus) -> None:
+        if status.node == "camera_ingest":
+            self._hears_camera = True
+            self._deaf_s += self._is_listening and status.frames_per_second > 0
+
+    def _check_hearing(self) -> None:
+        """After a kill, Fast DDS now and then delivers nothing to the next process. A further one hears."""
+        if self._newest is None:
+            self._deaf_s += self.count_publishers("classes") > 0
+        elif self._is_listening and not self._hears_camera:
+            self._deaf_s += self.count_publishers("frames") > 0
+        if self._deaf_s > _MAX_DEAF_S:
+            raise RuntimeError("the other nodes' messages do not arrive")
 
     def _on_classes(self, message: msg.ClassList) -> None:
         self._classes, self._newest = read_classes(message), message.model_version
@@ -114,6 +132,7 @@ class DetectorNode(GraphNode):
         self._detections = self.create_publisher(Detection2DArray, "detections", QUEUED)
         self._boxes = self.create_publisher(msg.Boxes, "boxes", QUEUED)
         self._images = LatestSubscription(self, msg.Frame, "frames", self._on_frame, PICTURES)
+        self._deaf_s, self._is_listening = 0, True
         self.in_background(self._report_observations)
         self.create_subscription(msg.UpdateStatus, "update_status", self._on_update, LATCHED)
         self.every(1.0, self._watch_trainer)
@@ -134,7 +153,7 @@ class DetectorNode(GraphNode):
 
     def _on_frame(self, message: msg.Frame) -> None:
         """The two halves of the work overlap, so a slow frame borrows a core and loses no later one."""
-        bgr = image_to_bgr(message.image)
+        self._deaf_s, bgr = 0, image_to_bgr(message.image)
         frame = self._pipeline.prepare(read_frame_info(message.info), bgr)
         self._last_frame.result()
         self._last_frame = self._second_half.submit(self._detect, frame, message.image.header, size_of(bgr))
