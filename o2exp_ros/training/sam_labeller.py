@@ -7,13 +7,12 @@ import cv2
 import numpy as np
 import torch
 from torchvision.ops import masks_to_boxes, nms
-from transformers import Sam2Config, Sam2Model, logging
+from transformers import Sam2Config, Sam2Model
 
-from o2exp_ros.config.errors import InputError
 from o2exp_ros.model.geometry import colour_statistics
-from o2exp_ros.model.network import best_device
 from o2exp_ros.structures.detections import box_intersection
 from o2exp_ros.structures.frame import fit
+from o2exp_ros.training.teachers import loading_teacher
 
 _SIDE = 512  # half SAM's own, for a quarter of the time
 _GRID = 7
@@ -37,18 +36,11 @@ def thing_box(outline: np.ndarray, labelled: np.ndarray, size_wh: np.ndarray) ->
 
 class SamLabeller:
     def __init__(self, name: str) -> None:
-        self._device = best_device()
-        fast = self._device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
-        self._dtype = torch.bfloat16 if fast else torch.float32
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        try:
+        with loading_teacher(name) as (self._device, self._dtype):
             config = Sam2Config.from_pretrained(name)
             config.prompt_encoder_config.image_size = _SIDE
             config.vision_config.backbone_feature_sizes = [[_SIDE // stride] * 2 for stride in (4, 8, 16)]
             self._sam = Sam2Model.from_pretrained(name, config=config).to(self._device, self._dtype).eval()
-        except (OSError, ValueError) as error:
-            raise InputError(f"teacher {name}: cannot be loaded: {str(error).splitlines()[0]}") from error
 
     @torch.no_grad()
     def _masks(self, bgr: np.ndarray) -> np.ndarray:

@@ -6,10 +6,9 @@ import cv2
 import numpy as np
 import torch
 from torch.nn import functional
-from transformers import AutoTokenizer, SiglipModel, logging
+from transformers import AutoTokenizer, SiglipModel
 
-from o2exp_ros.config.errors import InputError
-from o2exp_ros.model.network import best_device
+from o2exp_ros.training.teachers import loading_teacher
 
 _SIDE = 224
 _MARGIN = 1.2
@@ -31,16 +30,9 @@ def square_crops(bgr: np.ndarray, xyxy: np.ndarray) -> list[np.ndarray]:
 
 class SiglipLabeller:
     def __init__(self, name: str) -> None:
-        self._device = best_device()
-        fast = self._device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
-        self._dtype = torch.bfloat16 if fast else torch.float32
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        try:
+        with loading_teacher(name) as (self._device, self._dtype):
             self._tokeniser = AutoTokenizer.from_pretrained(name)
             self._model = SiglipModel.from_pretrained(name, dtype=self._dtype).to(self._device).eval()
-        except (OSError, ValueError) as error:
-            raise InputError(f"teacher {name}: cannot be loaded: {str(error).splitlines()[0]}") from error
 
     @torch.no_grad()
     def embed_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
