@@ -26,7 +26,7 @@ endfunction()
 
 ament_get_python_install_dir(python_dir)
 install_matching("${python_dir}" o2exp_ros/*.py o2exp_ros/weights/*
-  o2exp_ros/console/static/* o2exp_ros/survey/*.html)
+  o2exp_ros/console/static/* o2exp_ros/survey/*.html o2exp_ros/discovery/*.yaml)
 install_matching(share/${PROJECT_NAME} launch/* config/*)
 
 # Installs an executable, for `ros2 run` and launch files, that calls `main` of `module`.

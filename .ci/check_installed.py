@@ -20,6 +20,7 @@ def check_files(prefix: Path) -> None:
         "o2exp_ros/**/*.py": package.parent,
         "o2exp_ros/weights/*": package.parent,
         "o2exp_ros/console/static/*": package.parent,
+        "o2exp_ros/discovery/*.yaml": package.parent,
         "o2exp_ros/survey/*.html": package.parent,
         "config/*": prefix / "share/o2exp_ros",
         "launch/*.py": prefix / "share/o2exp_ros",

@@ -37,7 +37,7 @@ from o2exp_ros.structures.classes import with_discovered
 from o2exp_ros.structures.observation import Observation, Source, SourceKind
 
 # Made-up classes are like the base classes, so they would fail the check for forgetting.
-SETTINGS = overridden(Settings(), {"learn.most_forgetting": 1})
+SETTINGS = overridden(Settings(), {"learn.most_forgetting": 1, "learn.least_recall": 0})
 # Added classes, learned samples and tracks.
 CASES = {
     "As recorded": (0, 0, 0),

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from o2exp_ros.inference.detector import Detector
-from o2exp_ros.learning.scoring import Truth
 from o2exp_ros.sources.datasets import read_dataset
 from o2exp_ros.sources.images import read_image
 from o2exp_ros.structures.classes import IGNORED
+from o2exp_ros.training.scoring import Truth
 
-KNOWN = ("echinus", "starfish", "fish")
+KNOWN = ("echinus", "starfish", "fish", "crab")
 SITES = {
     "transect": ("holothurian", "scallop"),
     "aquarium": ("jellyfish", "stingray"),

@@ -5,14 +5,14 @@
 detect:
   # auto takes cuda where there is a GPU, else openvino (int8); torch is the slow reference
   engine: auto
-  # Regions that each detector looks at in a frame [1, 2000]
+  # Regions that each detector looks at; a crowded frame gets more [1, 2000]
   proposals: 100
   # Share of centerness in OpenSLD's objectness; 0.5 is eq. 1 [0, 1]
   centerness: 0.5
   # Least score at which a class counts as recognised [0, 1]
   class_score: 0.33
-  # Least score at which an unknown object is shown and sampled [0, 1]
-  unknown_score: 0.45
+  # Least score at which an unknown object is shown [0, 1]
+  unknown_score: 0.6
 
 # The sample buffer.
 sample:
@@ -22,6 +22,8 @@ sample:
   least_depth: 0.5
   # An image that is black where the picture is to be ignored
   mask: ""
+  # Least score at which an unknown object is tracked and sampled, if it is not shown [0, 1]
+  least_score: 0.5
   # Least time between sampled frames of one scene, in seconds [0, 3600]
   interval: 0.5
   # Most unknown objects sampled from a frame [1, 100]
@@ -30,6 +32,13 @@ sample:
   views_per_track: 6
   # Most samples waiting for a class; the weak and old go first [10, 5000]
   capacity: 1500
+
+# The second look.
+look:
+  # Of the waiting tracks, so many of the best get one; 0 switches it off [0, 5000]
+  most_tracks: 600
+  # A YAML file of more names for it to choose from
+  vocabulary: ""
 
 # DetClust.
 cluster:
@@ -42,17 +51,17 @@ cluster:
   # Fewest separate tracks that make a class [2, 1000]
   least_tracks: 6
   # A cluster with a lower mean unknown score is dropped [0, 1]
-  least_score: 0.57
+  least_score: 0.55
   # So is one more like base training's stones; 1 is a typical stone [0, 2]
   most_stoniness: 1.0
   # So is one with a greater share of seabed patches [0, 1]
   most_seabed: 0.25
   # Likewise, of animals of the base classes [0, 1]
-  most_familiar: 0.15
+  most_familiar: 0.4
   # Least cosine between two centres that are one class [0, 1]
-  same_class: 0.57
+  same_class: 0.5
   # A cluster waits if it has under this share of the best one's evidence [0, 1]
-  least_evidence: 0.2
+  least_evidence: 0.1
   # Most classes that one update adds [1, 50]
   most_new_classes: 4
 
@@ -84,6 +93,8 @@ learn:
   exemplars_per_class: 16
   # An update that loses more mAP (0-1) on held-out exemplars is dropped [0, 1]
   most_forgetting: 0.08
+  # A new class that is shown on a smaller share of its held-out views is dropped [0, 1]
+  least_recall: 0.2
   # Seed of the updates [0, 2147483647]
   seed: 0
 

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from o2exp_ros.config.process import prepare_process
+from o2exp_ros.inference.siglip.folder import is_fetched, siglip_folder
 from o2exp_ros.mission.reader import Mission
 from support.disks import mounted
 
@@ -44,6 +45,13 @@ def data():
     if "O2EXP_DATA" not in os.environ:
         pytest.skip("O2EXP_DATA does not name the real data")
     return Path(os.environ["O2EXP_DATA"])
+
+
+@pytest.fixture(scope="session")
+def siglip():
+    if not is_fetched():
+        pytest.skip("the second look's model is not here; `./run fetch` gets it")
+    return siglip_folder()
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ def check(
     config: Config = None,
     seconds: Annotated[float, Option(help="How long to listen")] = 5.0,
 ) -> None:
-    """Before a dive: try the video, telemetry, model, disk and frame rate. Nothing is written."""
+    """Before a dive: try the video, telemetry, models, disk and frame rate. Nothing is written."""
     settings, folder = read_settings(config), mission or dated_folder()
     if is_recording(source):
         raise InputError(f"{source}: expected udp://ADDRESS:PORT, rtsp://... or topic:NAME")
@@ -30,8 +30,8 @@ def check(
 
     failed = False
     for name, finding in findings(source, mavlink, folder, model, settings, seconds):
-        print(f"{'FAIL' if finding.remedy else 'ok':<4}  {name:<10}  {finding.seen}", flush=True)
+        print(f"{'FAIL' if finding.remedy else 'ok':<4}  {name:<11}  {finding.seen}", flush=True)
         if finding.remedy:
             failed = True
-            print(f"{'':<18}To do: {finding.remedy}")
+            print(f"{'':<19}To do: {finding.remedy}")
     raise Exit(int(failed))

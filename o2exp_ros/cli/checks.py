@@ -15,10 +15,13 @@ import numpy as np
 
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.process import share_cores
-from o2exp_ros.config.settings import Settings
+from o2exp_ros.config.settings import LookSettings, Settings
+from o2exp_ros.discovery.vocabulary import read_headings
 from o2exp_ros.geometry.camera import configured_calibration
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.inference.mask import read_mask
+from o2exp_ros.inference.siglip.folder import UnavailableError
+from o2exp_ros.learning.second_look import SecondLook
 from o2exp_ros.mission.creation import check_writable, starting_model
 from o2exp_ros.perception.pipeline import FramePipeline
 from o2exp_ros.ros.names import MAVLINK_ADVICE, NO_MAVLINK, TOPIC_PREFIX, video_advice
@@ -162,6 +165,16 @@ def _frame_rate(detector: Detector, video: _Video) -> Finding:
     return Finding(seen)
 
 
+def _second_look(settings: LookSettings) -> Finding:
+    """A dive can do without it, so its absence is no failure."""
+    if not settings.most_tracks:
+        return Finding("turned off")
+    try:
+        return Finding(f"SigLIP 2 is here, with {len(SecondLook(settings).names)} names")
+    except UnavailableError as error:
+        return Finding(f"NONE, so more new classes will be stones: {error}")
+
+
 def _tried(remedy: str, attempt: Callable[[], Finding]) -> Finding:
     try:
         return attempt()
@@ -173,6 +186,7 @@ def findings(
     source: str, mavlink: str, folder: Path, model: Path | None, settings: Settings, seconds: float
 ) -> Iterator[tuple[str, Finding]]:
     read_mask(settings.sample.mask)
+    read_headings(settings.look.vocabulary)
     configured_calibration(settings.camera)
     share_cores()  # as the detector will
     logging.getLogger("o2exp_ros.inference").setLevel(logging.WARNING)  # the finding names the engine
@@ -195,6 +209,7 @@ def findings(
             "model",
             Finding(str(error), "copy the model again, or start a new mission with the shipped one"),
         )
+    yield "second look", _second_look(settings.look)
     yield "disk", _tried("choose another --mission", lambda: _disk(folder, video.bytes_per_s, settings))
     yield (
         "frame rate",

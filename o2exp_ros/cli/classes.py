@@ -40,6 +40,7 @@ def print_classes(folder: Path, *, as_json: bool = False, recording: str = "") -
             "count": counts[c.id].tracks,
             "max_n": most[c.id],
             "review": review.standing(c),
+            "suggestions": list(c.suggestions),
         }
         for c in listed(known)
     ]
@@ -53,11 +54,13 @@ def print_classes(folder: Path, *, as_json: bool = False, recording: str = "") -
         "count": "tracks",
         "max_n": "MaxN",
         "review": "",
+        "suggestions": [],
     }
     width = max(_columns(str(row["name"])) for row in (heading, *rows))
     for row in (heading, *rows):
         shown = row | {
             "pad": " " * (width - _columns(str(row["name"]))),
+            "review": row["review"] + f"; perhaps {', '.join(row['suggestions'])}" * bool(row["suggestions"]),
             "max_n": str(row["max_n"]).replace("None", ""),
         }
         print("{id:>3}  {name}{pad}  {origin:<10}  {count:>6}  {max_n:>4}  {review}".format(**shown).rstrip())

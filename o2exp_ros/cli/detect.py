@@ -37,8 +37,10 @@ def detect(
     if out.exists() and out.suffix.lower() != ".json":
         raise InputError(f"{out}: exists and is not a .json file; it is left as it is")
 
-    detector = Detector(weights, settings)
+    from o2exp_ros.perception.sequence import SequenceDetector
+
+    sequence = SequenceDetector(detector := Detector(weights, settings))
     with coco_file(out, detector.names) as coco:
         for frame in tqdm(recording, "Detecting", recording.frame_count, unit="frame", disable=None):
-            coco.add(frame.name, frame.bgr, detector(frame.bgr, min_score), scored=True)
+            coco.add(frame.name, frame.bgr, sequence(frame, min_score), scored=True)
     print(f"{coco.box_count} detections in {coco.image_count} frames: {out}")

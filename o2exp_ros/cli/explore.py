@@ -19,6 +19,7 @@ from o2exp_ros.cli.options import (
     playback,
 )
 from o2exp_ros.config.reading import overridden, read_settings
+from o2exp_ros.discovery.vocabulary import read_headings
 from o2exp_ros.geometry.camera import configured_calibration
 from o2exp_ros.inference.engines import check_engine
 from o2exp_ros.inference.mask import read_mask
@@ -43,6 +44,7 @@ def explore(
     """Run the whole loop on a recording, and keep what it learns in a mission."""
     settings = overridden(read_settings(config), {} if period is None else {"learn.period": period})
     read_mask(settings.sample.mask)
+    read_headings(settings.look.vocabulary)
     calibration = configured_calibration(settings.camera)
     recording = open_playback(source, options := playback(fps, topic, tlog, start_time))
     folder = mission or dated_folder()

@@ -19,6 +19,7 @@ from o2exp_ros.cli import (
     detect,
     evaluate,
     explore,
+    fetch,
     live,
     name,
     outline,
@@ -50,7 +51,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_DIVING = (demo.demo, check.check, live.live, explore.explore, detect.detect, teach.teach)
+_DIVING = (demo.demo, fetch.fetch, check.check, live.live, explore.explore, detect.detect, teach.teach)
 _RESULTS = (
     classes.classes,
     classes.samples,

@@ -1,7 +1,6 @@
 """`o2exp name`."""
 
 from collections import Counter
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
@@ -11,9 +10,11 @@ import numpy as np
 from tqdm import tqdm
 from typer import Option
 
+from o2exp_ros.cli.fetch import fetched_folder
 from o2exp_ros.cli.options import Config, DatasetPath, Images, check_new_output
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.reading import read_settings
+from o2exp_ros.inference.siglip.folder import HUB_NAME
 from o2exp_ros.sources.datasets import read_dataset
 from o2exp_ros.sources.files import write_atomically
 from o2exp_ros.sources.images import read_image
@@ -47,9 +48,7 @@ def name(
     out: Annotated[Path, Option(help="The COCO JSON file to write, for `train`")],
     sheets: Annotated[Path, Option(help="The folder for a contact sheet of each name")],
     images: Images = None,
-    teacher: Annotated[
-        str, Option(help="SigLIP 2, on Hugging Face or in a folder")
-    ] = "google/siglip2-base-patch16-224",
+    teacher: Annotated[str, Option(help="SigLIP 2, on Hugging Face or in a folder")] = HUB_NAME,
     config: Config = None,
 ) -> None:
     """Copy a data set's labels, giving model-labelled names to the boxes of one catch-all class."""
@@ -62,15 +61,13 @@ def name(
     if not any(rows.any() for rows in chosen):
         raise InputError(f"{dataset}: has no box of {label} that is {_MIN_SIDE} pixels long or more")
     check_new_output(out)
-    if find_spec("transformers") is None:
-        raise InputError("name needs one more library: pip install 'transformers>=5'")
     sheets.mkdir(parents=True, exist_ok=True)
     for image in tqdm(data.images, "Reading images", disable=None):  # so that a bad one stops the run now
         read_image(image.path)
 
-    from o2exp_ros.training.siglip_labeller import SiglipLabeller, square_crops
+    from o2exp_ros.inference.siglip.encoders import Siglip, square_crops
 
-    siglip, embeddings, tiles = SiglipLabeller(teacher), [], []
+    siglip, embeddings, tiles = Siglip(fetched_folder(teacher)), [], []
     for image, rows in zip(tqdm(data.images, "Naming", unit="image"), chosen, strict=True):
         if rows.any():
             crops = square_crops(read_image(image.path), image.xyxy[rows])

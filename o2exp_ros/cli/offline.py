@@ -11,6 +11,7 @@ import numpy as np
 from o2exp_ros.config.settings import Settings
 from o2exp_ros.discovery.new_classes import label_samples
 from o2exp_ros.inference.detector import Detector
+from o2exp_ros.learning.second_look import second_look
 from o2exp_ros.learning.teaching import learn_lesson
 from o2exp_ros.learning.update import Outcome, State, attempt, run_update
 from o2exp_ros.mission.gate import FrameGate, Skip
@@ -34,6 +35,7 @@ class _Exploration:
         model = mission.newest_model()
         self.detector = Detector(replace(model, classes=as_trained(model.classes)), settings)
         self._pipeline = FramePipeline(self.detector, first_track=self._recorder.first_free_track())
+        self._look = second_look(settings.look)
         self._batch: list[Observation] = []
 
     def see(self, info: FrameInfo, bgr: np.ndarray) -> None:
@@ -60,7 +62,7 @@ class _Exploration:
     def update(self) -> Outcome:
         self.flush()
         cluster = partial(label_samples, settings=self._settings.cluster)
-        return self._adopt(run_update(self._mission, cluster, self._settings))
+        return self._adopt(run_update(self._mission, cluster, self._settings, self._look))
 
 
 def explore(

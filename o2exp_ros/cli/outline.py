@@ -1,6 +1,5 @@
 """`o2exp outline`."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -33,8 +32,6 @@ def outline(
     check_output(out)
     if out.exists():
         raise InputError(f"{out}: exists; delete it or choose another --out")
-    if find_spec("transformers") is None:
-        raise InputError("outline needs one more library: pip install 'transformers>=5'")
     for image in tqdm(data.images, "Reading images", disable=None):  # so that a bad one stops the run now
         read_image(image.path)
 

@@ -15,7 +15,7 @@ from o2exp_ros.config.settings import Settings
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _LARGEST_BYTES = 100_000
-_FILES = ("sample.mask", "camera.calibration")
+_FILES = ("sample.mask", "camera.calibration", "look.vocabulary")
 
 FIELDS: dict[str, Field[Any]] = {
     f"{section.name}.{field.name}": field

@@ -73,12 +73,14 @@ class DetectSettings:
         choices=("auto", "cuda", "openvino", "torch"),
         fixed=True,
     )
-    proposals: int = setting(100, "Regions that each detector looks at in a frame", 1, 2000, fixed=True)
+    proposals: int = setting(
+        100, "Regions that each detector looks at; a crowded frame gets more", 1, 2000, fixed=True
+    )
     centerness: float = setting(
         0.5, "Share of centerness in OpenSLD's objectness; 0.5 is eq. 1", 0, 1, fixed=True
     )
     class_score: float = setting(0.33, "Least score at which a class counts as recognised", 0, 1)
-    unknown_score: float = setting(0.45, "Least score at which an unknown object is shown and sampled", 0, 1)
+    unknown_score: float = setting(0.6, "Least score at which an unknown object is shown", 0, 1)
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,23 @@ class SampleSettings:
         0.5, "Where depth is known, sample and count only from this many metres", -10, 1000
     )
     mask: str = setting("", "An image that is black where the picture is to be ignored")
+    least_score: float = setting(
+        0.5, "Least score at which an unknown object is tracked and sampled, if it is not shown", 0, 1
+    )
     interval: float = setting(0.5, "Least time between sampled frames of one scene, in seconds", 0, 3600)
     per_frame: int = setting(10, "Most unknown objects sampled from a frame", 1, 100)
     views_per_track: int = setting(6, "Best views kept of each track", 1, 100)
     capacity: int = setting(1500, "Most samples waiting for a class; the weak and old go first", 10, 5000)
+
+
+@dataclass(frozen=True)
+class LookSettings:
+    """The second look."""
+
+    most_tracks: int = setting(
+        600, "Of the waiting tracks, so many of the best get one; 0 switches it off", 0, 5000, fixed=True
+    )
+    vocabulary: str = setting("", "A YAML file of more names for it to choose from", fixed=True)
 
 
 @dataclass(frozen=True)
@@ -106,15 +121,15 @@ class ClusterSettings:
     )
     least_density: float = setting(0.3, "Stop when the best centre score falls below this", 0, 1)
     least_tracks: int = setting(6, "Fewest separate tracks that make a class", 2, 1000)
-    least_score: float = setting(0.57, "A cluster with a lower mean unknown score is dropped", 0, 1)
+    least_score: float = setting(0.55, "A cluster with a lower mean unknown score is dropped", 0, 1)
     most_stoniness: float = setting(
         1.0, "So is one more like base training's stones; 1 is a typical stone", 0, 2
     )
     most_seabed: float = setting(0.25, "So is one with a greater share of seabed patches", 0, 1)
-    most_familiar: float = setting(0.15, "Likewise, of animals of the base classes", 0, 1)
-    same_class: float = setting(0.57, "Least cosine between two centres that are one class", 0, 1)
+    most_familiar: float = setting(0.4, "Likewise, of animals of the base classes", 0, 1)
+    same_class: float = setting(0.5, "Least cosine between two centres that are one class", 0, 1)
     least_evidence: float = setting(
-        0.2, "A cluster waits if it has under this share of the best one's evidence", 0, 1
+        0.1, "A cluster waits if it has under this share of the best one's evidence", 0, 1
     )
     most_new_classes: int = setting(4, "Most classes that one update adds", 1, 50)
 
@@ -137,6 +152,9 @@ class LearnSettings:
     exemplars_per_class: int = setting(16, "Herded exemplars stored for each learned class", 4, 200)
     most_forgetting: float = setting(
         0.08, "An update that loses more mAP (0-1) on held-out exemplars is dropped", 0, 1
+    )
+    least_recall: float = setting(
+        0.2, "A new class that is shown on a smaller share of its held-out views is dropped", 0, 1
     )
     seed: int = setting(0, "Seed of the updates", 0, 2**31 - 1)
 
@@ -167,6 +185,7 @@ class KeepSettings:
 class Settings:
     detect: DetectSettings = field(default_factory=DetectSettings)
     sample: SampleSettings = field(default_factory=SampleSettings)
+    look: LookSettings = field(default_factory=LookSettings)
     cluster: ClusterSettings = field(default_factory=ClusterSettings)
     learn: LearnSettings = field(default_factory=LearnSettings)
     camera: CameraSettings = field(default_factory=CameraSettings)

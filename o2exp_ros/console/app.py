@@ -58,6 +58,7 @@ def _overview(mission: Mission, live_recording: int | None) -> dict[str, Any]:
             "count": count.tracks,
             "first": None if count.first_ns is None else shown_time(count.first_ns),
             "crops": crops,
+            "suggestions": info.suggestions,
         }
         cards.append({"id": info.id, "name": info.name, "standing": said.standing(info)} | facts)
     recordings = sorted(mission.recordings(), key=lambda recording: -recording.last_read)

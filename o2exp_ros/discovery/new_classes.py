@@ -1,67 +1,20 @@
 """From DetClust's clusters to classes: which are real, and which have been learned already."""
 
-from collections.abc import Callable
-
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
 
 from o2exp_ros.config.settings import ClusterSettings
 from o2exp_ros.discovery.appearance import dive_space
-from o2exp_ros.discovery.detclust import cosine_density, detclust
+from o2exp_ros.discovery.detclust import cosine_density
+from o2exp_ros.discovery.kinds import kinds, kinship
+from o2exp_ros.discovery.opinions import Opinions
+from o2exp_ros.discovery.screening import DOUBT, screened
 from o2exp_ros.geometry.feature_space import unit
 from o2exp_ros.structures.classes import UNKNOWN
 from o2exp_ros.structures.samples import Role, Samples
 
 _MIN_KEYFRAMES = 3
-_OF_TIGHTNESS = 0.9
-_VERY_ALIKE = 0.7
-_CLEAR_LEAD, _FRINGE = 0.25, 0.2  # of a cluster, at most this share is left out
+_CLEAR_LEAD, _FRINGE = 0.25, 0.15  # of a cluster, at most this share is left out
 _EVEN_ODDS = 0.5  # a score above this counts as evidence of an animal
-
-
-def _kinship(means: np.ndarray, same_class: float) -> np.ndarray:
-    """By how much (K, K) each two groups are alike enough to be one kind, from their mean unit features.
-
-    A mean is the longer the tighter its group is, and tight groups must be more alike than loose ones.
-    """
-    tightness = np.linalg.norm(means, axis=1)
-    needed = np.maximum(same_class, _OF_TIGHTNESS * np.minimum(tightness[:, None], tightness))
-    return np.where(np.eye(len(means)), -np.inf, unit(means) @ unit(means).T - needed)
-
-
-def _merged(groups: list[np.ndarray], features: np.ndarray, same_class: float) -> list[np.ndarray]:
-    """Join the groups of rows that are of one kind.
-
-    Kinship is averaged over pairs of groups: the centre of a growing group would come to resemble everything.
-    """
-    if len(groups) < 2:
-        return groups
-    kinship = _kinship(np.array([features[rows].mean(0) for rows in groups]), same_class)
-    distances = 1 - kinship[np.triu_indices(len(groups), 1)]
-    joined = fcluster(linkage(distances, "average"), 1, "distance")
-    return [np.concatenate([groups[n] for n in np.flatnonzero(joined == kind)]) for kind in np.unique(joined)]
-
-
-def kinds(
-    samples: Samples, settings: ClusterSettings, is_real: Callable[[np.ndarray], bool] = lambda _: True
-) -> list[np.ndarray]:
-    """The rows of each kind of waiting sample.
-
-    DetClust parts a species by pose and distance too, so its clusters are joined again: first the very alike,
-    then, once the junk is out and cannot bridge two species, the fairly alike.
-    """
-    waiting = np.flatnonzero(samples.is_waiting)
-    if not len(waiting):
-        return []
-    # Each track counts once, or a single stone seen three times would be a dense cluster.
-    tracks, track_of = np.unique(samples.tracks[waiting], return_inverse=True)
-    per_track = np.zeros((len(tracks), samples.embeddings.shape[1]), np.float32)
-    np.add.at(per_track, track_of, dive_space(samples, 0.5)(samples.embeddings[waiting]))
-    assigned = detclust(unit(per_track), settings)[track_of]
-    groups = [waiting[assigned == n] for n in np.unique(assigned[assigned >= 0])]
-    features = dive_space(samples)(samples.embeddings)
-    groups = _merged(groups, features, max(_VERY_ALIKE, settings.same_class))
-    return list(filter(is_real, _merged(list(filter(is_real, groups)), features, settings.same_class)))
 
 
 def _share(members: np.ndarray, others: np.ndarray) -> float:
@@ -81,16 +34,22 @@ def _core(members: np.ndarray, outsiders: np.ndarray, neighbours: int) -> np.nda
 
 
 def label_samples(
-    samples: Samples, stoniness: np.ndarray, first_new_label: int, settings: ClusterSettings
+    samples: Samples,
+    stoniness: np.ndarray,
+    first_new_label: int,
+    settings: ClusterSettings,
+    opinions: Opinions | None = None,
 ) -> np.ndarray:
     """The samples' labels, with a class for those waiting ones that belong to a real cluster.
 
-    New classes are numbered from `first_new_label`, without gaps.
+    New classes are numbered from `first_new_label`, without gaps. With `opinions`, only the samples that
+    have had a second look are clustered, and some may be given a base class.
     """
     is_object, next_label = samples.roles == Role.OBJECT, first_new_label
     labels = np.where(is_object, samples.labels, UNKNOWN)
     if not samples.is_waiting.any():
         return samples.labels
+    opinions = opinions if opinions and (opinions.given & samples.is_waiting).any() else None
     features = dive_space(samples)(samples.embeddings)
     seabed, familiar = (features[samples.roles == role] for role in (Role.SEABED, Role.REFERENCE))
 
@@ -105,25 +64,33 @@ def label_samples(
     def evidence(rows: np.ndarray) -> float:
         return float((samples.scores[rows] - _EVEN_ODDS).sum())
 
-    groups = sorted(kinds(samples, settings, is_real), key=evidence, reverse=True)
+    groups, missed = (
+        screened(samples, stoniness, opinions, settings)
+        if opinions
+        else (kinds(samples, settings, is_real), np.full(len(samples), UNKNOWN))
+    )
+    groups, doubt = sorted(filter(is_real, groups), key=evidence, reverse=True), DOUBT if opinions else 0
     for rows in groups:
         if (
             len(set(samples.tracks[rows])) < settings.least_tracks
             or len(set(samples.keyframes[rows])) < _MIN_KEYFRAMES
         ):
             continue
-        learned = np.unique(labels[labels >= 0])
-        means = [*(features[labels == n].mean(0) for n in learned), features[rows].mean(0)]
-        kinship = _kinship(np.array(means), settings.same_class)[-1]
-        if kinship.max() >= 0:
-            labels[rows] = learned[kinship.argmax()]
-        elif next_label < first_new_label + settings.most_new_classes and evidence(
-            rows
-        ) >= settings.least_evidence * evidence(groups[0]):
+        # Only the second look gives a base class: the few samples that one has here say little of it.
+        learned = np.setdiff1d(labels[labels >= 0], opinions.meanings if opinions else [])
+        members = [*(np.flatnonzero(labels == n) for n in learned), rows]
+        akin = kinship(members, features, settings.same_class, opinions)[-1]
+        if akin.max() >= 0:
+            labels[rows] = learned[akin.argmax()]
+        elif (
+            akin[:-1][learned < first_new_label].max(initial=-np.inf) < -doubt
+            and next_label < first_new_label + settings.most_new_classes
+            and evidence(rows) >= settings.least_evidence * evidence(groups[0])
+        ):
             labels[rows], next_label = next_label, next_label + 1
     outsiders = features[(labels == UNKNOWN) & (samples.roles != Role.REFERENCE)]
     for label in np.unique(labels[is_object & (labels != samples.labels)]):
         rows = np.flatnonzero(labels == label)
         fringe = rows[~_core(features[rows], outsiders, settings.neighbours)]
         labels[fringe] = samples.labels[fringe]
-    return np.where(is_object, labels, samples.labels)
+    return np.where(missed >= 0, missed, np.where(is_object, labels, samples.labels))

@@ -9,11 +9,10 @@ from tqdm import tqdm
 
 from o2exp_ros.config.settings import ClusterSettings
 from o2exp_ros.discovery.detclust import NO_CLUSTER
-from o2exp_ros.discovery.new_classes import kinds
+from o2exp_ros.discovery.kinds import kinds
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.inference.embedders import TrunkEmbedder
 from o2exp_ros.inference.plain import as_maps
-from o2exp_ros.learning.scoring import Truth
 from o2exp_ros.model.dem import free_energies
 from o2exp_ros.model.opensld import OpenSLD
 from o2exp_ros.model.trunk import Maps
@@ -25,6 +24,7 @@ from o2exp_ros.structures.dataset import LabelledImage
 from o2exp_ros.structures.detections import Detections
 from o2exp_ros.structures.frame import size_of
 from o2exp_ros.structures.samples import Role, Samples
+from o2exp_ros.training.scoring import Truth
 
 _MAX_SAMPLES = 1500
 
@@ -35,6 +35,7 @@ class Measurement:
     known: list[int]
     novel: list[int]
     found: list[Detections]
+    shown: list[Detections]  # with the settings' thresholds
     truths: list[Truth]  # a class that is neither known nor novel is ignored
     energies: np.ndarray  # (N, 2): OpenSLD's known and unknown energy at each true box, in the truths' order
     samples: Samples | None  # novel objects at their true boxes and with their true labels, and seabed
@@ -55,7 +56,8 @@ def measure(
     scored = {name: label for name, label in scored.items() if label in known_ids + novel_ids}
     # Of a large data set, evenly spaced images are clustered.
     every = 1 + sum(scored.get(name) in novel_ids for image in images for name in image.names) // _MAX_SAMPLES
-    rng, found, truths, energies, samples = np.random.default_rng(0), [], [], [np.zeros((0, 2))], []
+    rng, truths, energies, samples = np.random.default_rng(0), [], [np.zeros((0, 2))], []
+    found, shown = list[Detections](), list[Detections]()
     showing, opensld = 0, load_opensld(detector.model, detector.backend.device)
     for image in tqdm(images, "Evaluating", unit="image", disable=None):
         original = read_image(image.path)
@@ -64,7 +66,13 @@ def measure(
             np.array([scored.get(n, IGNORED) for n in image.names], int),
         )
         boxes = Detections.labelled(image.xyxy, labels).rescaled(size_of(original), features.size_wh)
-        found.append(detector(features, 0).rescaled(features.size_wh, size_of(original)))
+        candidates = detector.candidates(features, detector.floors(0), original)
+        for kept, min_score in ((found, 0), (shown, None)):
+            kept.append(
+                detector.decode(candidates, features.size_wh, min_score).rescaled(
+                    features.size_wh, size_of(original)
+                )
+            )
         truths.append(Truth(image.xyxy, labels))
         if len(boxes):
             energies.append(_energies(opensld, as_maps(features.maps), boxes.xyxy))
@@ -78,7 +86,7 @@ def measure(
             showing += 1
     names = {info.id: info.name for info in classes}
     joined = Samples.joined(samples) if samples else None
-    return Measurement(names, known_ids, novel_ids, found, truths, np.concatenate(energies), joined)
+    return Measurement(names, known_ids, novel_ids, found, shown, truths, np.concatenate(energies), joined)
 
 
 def cluster_true_boxes(samples: Samples, settings: ClusterSettings) -> np.ndarray:

@@ -8,9 +8,9 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import pair_confusion_matrix, rand_score
 from sklearn.metrics.cluster import contingency_matrix
 
-from o2exp_ros.learning.scoring import Ranking, Truth, rank
 from o2exp_ros.structures.classes import BACKGROUND, IGNORED, UNKNOWN
 from o2exp_ros.structures.detections import Detections
+from o2exp_ros.training.scoring import Ranking, Truth, rank
 
 BOXES_PER_FRAME = 100
 UNKNOWNS_PER_FRAME = 10
@@ -67,6 +67,10 @@ def open_set_scores(
     )
 
 
+def _as_label(truths: Sequence[Truth], kind: int, label: int) -> list[Truth]:
+    return [replace(t, labels=np.where(t.labels == kind, label, BACKGROUND)) for t in truths]
+
+
 def matched_aps(
     found: Sequence[Detections], truths: Sequence[Truth], species: Sequence[int], added: Sequence[int]
 ) -> Mapping[int, tuple[int | None, float]]:
@@ -76,8 +80,7 @@ def matched_aps(
     """
 
     def ap(kind: int, label: int) -> float:
-        as_label = [replace(t, labels=np.where(t.labels == kind, label, BACKGROUND)) for t in truths]
-        return rank(found, as_label, label).average_precision
+        return rank(found, _as_label(truths, kind, label), label).average_precision
 
     result: dict[int, tuple[int | None, float]] = {
         kind: (kind, ap(kind, kind)) if kind in added else (None, 0.0) for kind in species
@@ -88,6 +91,21 @@ def matched_aps(
         if table[row, column]:
             result[free[row]] = spare[column], float(table[row, column])
     return result
+
+
+def shown_scores(
+    shown: Sequence[Detections], truths: Sequence[Truth], kind: int, label: int | None
+) -> dict[str, float]:
+    """Precision, recall and F1 of the boxes that are shown as `label`, for the true boxes of `kind`."""
+    if label is None:
+        return dict.fromkeys(("precision", "recall", "f1"), 0.0)
+    ranking = rank(shown, _as_label(truths, kind, label), label)
+    hits, count = int(ranking.hits.sum()), len(ranking.hits)
+    return {
+        "precision": hits / max(count, 1),
+        "recall": ranking.recall,
+        "f1": 2 * hits / max(count + ranking.true_count, 1),
+    }
 
 
 def cluster_scores(kinds: np.ndarray, clusters: np.ndarray) -> dict[str, float]:

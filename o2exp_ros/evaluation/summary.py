@@ -9,7 +9,14 @@ from o2exp_ros.config.settings import ClusterSettings
 from o2exp_ros.discovery.appearance import dive_space
 from o2exp_ros.evaluation.figures import cluster_map, energy_histograms
 from o2exp_ros.evaluation.measure import Measurement, cluster_true_boxes
-from o2exp_ros.evaluation.metrics import cluster_scores, h_score, matched_aps, mean, open_set_scores
+from o2exp_ros.evaluation.metrics import (
+    cluster_scores,
+    h_score,
+    matched_aps,
+    mean,
+    open_set_scores,
+    shown_scores,
+)
 from o2exp_ros.structures.classes import ClassInfo, Origin
 
 _MIN_TO_CLUSTER = 5
@@ -17,12 +24,18 @@ _TITLES = {
     "known_map": "Known mAP",
     "previous_map": "  of earlier tasks",
     "current_map": "  of this task",
+    "known_precision": "Known, as shown: precision",
+    "known_recall": "  recall",
+    "known_f1": "  F1",
     "unknown_recall": "U-Recall",
     "unknown_ap": "Unknown AP",
     "wilderness_impact": "WI",
     "open_set_errors": "A-OSE",
     "h_score": "H-score",
     "novel_map": "Novel mAP",
+    "novel_precision": "Novel, as shown: precision",
+    "novel_recall": "  recall",
+    "novel_f1": "  F1",
     "clusters": "Clusters",
     "purity": "  purity",
     "rand_index": "  Rand index",
@@ -56,6 +69,18 @@ def summarise(
         | {names[n]: m[1] for n, m in matches.items() if added},
         "matched": {names[n]: names[label] for n, (label, _) in matches.items() if label is not None},
     }
+    given: dict[str, Mapping[int, int | None]] = {
+        "known": {n: n for n in scores.ap},
+        "novel": {n: label for n, (label, _) in matches.items() if added},
+    }
+    figures["shown"] = {}
+    for group, pairs in given.items():
+        own = {names[n]: shown_scores(measured.shown, truths, n, label) for n, label in pairs.items()}
+        figures["shown"] |= own
+        figures |= {
+            f"{group}_{key}": mean([each[key] for each in own.values()])
+            for key in ("precision", "recall", "f1")
+        }
     known, novel = (measured.energies[np.isin(labels, group)] for group in (measured.known, measured.novel))
     pictures = {"energy": energy_histograms(known, novel)}
     if (samples := measured.samples) is not None:

@@ -24,7 +24,7 @@ class UnknownCandidates(NamedTuple):
     embeddings: np.ndarray
 
 
-ClassFinder = Callable[[Features], ClassCandidates]
+ClassFinder = Callable[[Features, int], ClassCandidates]  # from the maps and the number of proposals
 
 
 class Backend(Protocol):
@@ -40,7 +40,7 @@ class Backend(Protocol):
     def class_finder(self, model: ModelFile) -> ClassFinder:
         """The model's BSDet, ready to run. Another thread may be detecting meanwhile."""
 
-    def find_unknown(self, maps: Features) -> UnknownCandidates: ...
+    def find_unknown(self, maps: Features, proposals: int) -> UnknownCandidates: ...
 
     def embed(self, maps: Features, xyxy: np.ndarray) -> np.ndarray:
         """The (N, D) features on which boxes are compared."""

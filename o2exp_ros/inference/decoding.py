@@ -5,16 +5,20 @@ from typing import Any
 
 import cv2
 import numpy as np
+from scipy.special import expit
 
 from o2exp_ros.inference.backend import ClassCandidates, UnknownCandidates
+from o2exp_ros.inference.organisms import OrganismHead
+from o2exp_ros.inference.platt import Platts, log_odds
 from o2exp_ros.inference.prototype import Prototype
 from o2exp_ros.structures.classes import UNKNOWN
 from o2exp_ros.structures.detections import Detections, box_area, box_intersection, box_iou
 
+CLASS_IOU = 0.45  # from which two boxes of a class are of one animal
 _MIN_SIDE = 3
 _MIN_SCORE = 0.002
 _MIN_PROBABILITY = 0.005
-_LEGIBLE_SIDE = 56  # pixels; smaller unknown objects are mostly gravel, and too coarse to sort into kinds
+_LEGIBLE_SIDE = 32  # pixels; smaller unknown objects are mostly gravel, and too coarse to sort into kinds
 
 Prototypes = Mapping[int, Prototype]
 
@@ -25,11 +29,13 @@ def distinct(xyxy: np.ndarray, scores: np.ndarray, iou: float) -> np.ndarray:
     return np.array(cv2.dnn.NMSBoxes(xywh, scores.tolist(), 0, iou), int)
 
 
-def final_boxes(found: Detections, size_hw: tuple[int, ...], iou: float) -> Detections:
+def final_boxes(
+    found: Detections, size_hw: tuple[int, ...], iou: float, min_side: float = _MIN_SIDE
+) -> Detections:
     """Clipped to the frame, best first, with each label's duplicates removed."""
     xyxy = found.xyxy.clip(0, np.array(size_hw[::-1] * 2, np.float32))
     found = Detections(xyxy, found.scores, found.labels, found.tracks)
-    found = found[(xyxy[:, 2:] - xyxy[:, :2]).min(1) >= _MIN_SIDE]
+    found = found[(xyxy[:, 2:] - xyxy[:, :2]).min(1) >= min_side]
     return found[distinct(found.xyxy + found.labels[:, None] * max(size_hw), found.scores, iou)]
 
 
@@ -42,28 +48,46 @@ def _agreements(embeddings: np.ndarray, wanted: np.ndarray, prototypes: Prototyp
 
 
 def class_boxes(
-    candidates: ClassCandidates, size_hw: tuple[int, ...], prototypes: Prototypes, least: float = 0
+    candidates: ClassCandidates,
+    size_hw: tuple[int, ...],
+    prototypes: Prototypes,
+    platts: Platts,
+    least: float = 0,
 ) -> Detections:
     """Those that score `least` or more. A prototype only lowers a score, so it is not asked about others."""
-    least = max(least, _MIN_SCORE)
-    scores = candidates.scores * _agreements(candidates.embeddings, candidates.scores >= least, prototypes)
+    floors = np.full(candidates.scores.shape[1], least)
+    for label, platt in platts.items():
+        floors[label] = platt.raw(least) if least else 0
+    floors = floors.clip(_MIN_SCORE)
+    scores = candidates.scores * _agreements(candidates.embeddings, candidates.scores >= floors, prototypes)
     # A region keeps each name that may be right, so that one class's score never hides another's.
-    rows, labels = (scores >= least).nonzero()
-    found = Detections.untracked(candidates.xyxy[rows], scores[rows, labels], labels)
-    return final_boxes(found, size_hw, iou=0.45)
+    rows, labels = (scores >= floors).nonzero()
+    scores = scores[rows, labels]
+    for label in platts.keys() & labels.tolist():
+        scores[labels == label] = platts[label](scores[labels == label])
+    return final_boxes(Detections.untracked(candidates.xyxy[rows], scores, labels), size_hw, CLASS_IOU)
 
 
 def unknown_boxes(
-    candidates: UnknownCandidates, size_hw: tuple[int, ...], prototypes: Prototypes, least: float = 0
+    candidates: UnknownCandidates,
+    size_hw: tuple[int, ...],
+    prototypes: Prototypes,
+    least: float = 0,
+    organisms: OrganismHead | None = None,
 ) -> Detections:
     """Those that score `least` or more."""
     xyxy, known, unknown = candidates.xyxy, candidates.probabilities[:, :-2], candidates.probabilities[:, -2]
     weight = candidates.confidence * np.minimum(np.sqrt(box_area(xyxy)) / _LEGIBLE_SIDE, 1)
-    possible = weight * (unknown + known.sum(1)) ** 0.25 >= least
+    shift = organisms.shift(candidates.embeddings) if organisms else 0
+
+    def scored(probability: np.ndarray) -> np.ndarray:
+        return expit(log_odds(weight * probability**0.25) + shift).astype(np.float32)
+
+    possible = scored(unknown + known.sum(1)) >= least
     # What OpenSLD takes for a known class counts as unknown, as far as that class's prototype disagrees.
     wanted = possible[:, None] & (known >= _MIN_PROBABILITY)
     doubt = (1 - _agreements(candidates.embeddings, wanted, prototypes)) ** 2
-    scores = weight * (unknown + (known * doubt).sum(1)) ** 0.25
+    scores = scored(unknown + (known * doubt).sum(1))
     found = Detections.untracked(xyxy, scores, np.full(len(xyxy), UNKNOWN))
     return final_boxes(found[scores >= least], size_hw, iou=0.35)
 

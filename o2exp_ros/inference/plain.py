@@ -1,5 +1,6 @@
 """The network in plain PyTorch. Every other backend must give what this gives."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -61,7 +62,7 @@ def unknown_candidates(
 
 def detect_classes(bsdet: BSDet, maps: Maps, size_hw: tuple[int, ...], proposals: int) -> Detections:
     """What a BSDet finds with no engine and no prototypes, as while it learns."""
-    return class_boxes(class_candidates(bsdet, maps, proposals), size_hw, {})
+    return class_boxes(class_candidates(bsdet, maps, proposals), size_hw, {}, {})
 
 
 class PlainBackend:
@@ -79,10 +80,11 @@ class PlainBackend:
 
     def class_finder(self, model: ModelFile) -> ClassFinder:
         bsdet = load_bsdet(model, self.device)
-        return partial(class_candidates, bsdet, proposals=self._settings.proposals, half=self.half)
+        return partial(class_candidates, bsdet, half=self.half)
 
-    def find_unknown(self, maps: Maps) -> UnknownCandidates:
-        return unknown_candidates(self.network.opensld, maps, self._settings, half=self.half)
+    def find_unknown(self, maps: Maps, proposals: int) -> UnknownCandidates:
+        settings = replace(self._settings, proposals=proposals)
+        return unknown_candidates(self.network.opensld, maps, settings, half=self.half)
 
     def embed(self, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
         return embed(maps, xyxy)

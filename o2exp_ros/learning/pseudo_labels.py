@@ -5,7 +5,7 @@ sampled are no negatives, so whatever looks like a class being taught is ignored
 half-trained detector can vouch for it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 
@@ -78,23 +78,52 @@ class PseudoLabelledSet:
         jpegs: Mapping[int, bytes],
         samples: Samples,
         taught: Sequence[int],
-        copies: int,
-        rng: np.random.Generator,
+        held_out: Collection[int],
     ) -> None:
+        """The keyframes that are `held_out` are labelled too, but not learned from."""
         self.detector, self.taught = detector, np.array(taught)
         self._space = dive_space(samples)
         self._prototypes = [
             Prototype.of(samples.embeddings[samples.is_learned & (samples.labels == n)], self._space)
             for n in taught
         ]
-        self._frames = [
-            self._frame(decode_image(jpeg, f"keyframe {keyframe}"), samples[samples.keyframes == keyframe])
+        frames = {
+            keyframe: self._frame(
+                decode_image(jpeg, f"keyframe {keyframe}"), samples[samples.keyframes == keyframe]
+            )
             for keyframe, jpeg in jpegs.items()
+        }
+        self._frames = [frame for keyframe, frame in frames.items() if keyframe not in held_out]
+        self._held_out = [frame for keyframe, frame in frames.items() if keyframe in held_out]
+
+    def _copy(self, frame: TrainingFrame, rng: np.random.Generator) -> tuple[Maps, Alteration]:
+        copy, alteration = altered(frame.bgr, np.vstack([frame.given.xyxy, frame.sure.xyxy]), rng)
+        return as_maps(self.detector.backend.one_off_maps(copy)), alteration
+
+    def add_copies(self, count: int, rng: np.random.Generator) -> None:
+        for frame in islice(cycle(self._frames), count):
+            maps, alteration = self._copy(frame, rng)
+            frame.copies.append(([level.half() for level in maps], alteration))  # to spare memory
+
+    def unseen_frames(self, copies: int, rng: np.random.Generator) -> Iterator[LabelledMaps]:
+        """The held-out frames, and new altered copies of those and then of the others."""
+        yield from (frame.labelled()[0] for frame in self._held_out)
+        for frame in islice(cycle([*self._held_out, *self._frames]), copies):
+            yield replace(frame, copies=[self._copy(frame, rng)]).labelled()[1]
+
+    def unseen_views(self, label: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Pictures with the class's samples: those held out and their mirror images.
+
+        If it has too few frames to spare any, they are the mirror images of those that it learned from.
+        """
+        held_out, learned = (
+            [(f.bgr, f.given.xyxy[f.given.labels == label]) for f in frames if label in f.given.labels]
+            for frames in (self._held_out, self._frames)
+        )
+        return held_out + [
+            (bgr[:, ::-1], xyxy[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [bgr.shape[1], 0] * 2)
+            for bgr, xyxy in held_out or learned
         ]
-        for frame in islice(cycle(self._frames), copies):
-            copy, alteration = altered(frame.bgr, np.vstack([frame.given.xyxy, frame.sure.xyxy]), rng)
-            maps = [level.half() for level in as_maps(detector.backend.one_off_maps(copy))]  # to spare memory
-            frame.copies.append((maps, alteration))
 
     def _likeness(self, maps: Maps, xyxy: np.ndarray) -> np.ndarray:
         """(N, taught)."""
@@ -118,7 +147,7 @@ class PseudoLabelledSet:
 
     def relabel(self, student: BSDet) -> None:
         """Add what the student finds of the taught classes, where its appearance agrees."""
-        for frame in self._frames:
+        for frame in (*self._frames, *self._held_out):
             found = detect_classes(
                 student, frame.maps, frame.bgr.shape[:2], self.detector.settings.detect.proposals
             )

@@ -8,7 +8,6 @@ import numpy as np
 
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.learning.store import Store
-from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.sources.images import decode_image
 from o2exp_ros.structures.classes import UNKNOWN
 from o2exp_ros.structures.detections import box_iou
@@ -30,15 +29,12 @@ def recognised(detector: Detector, store: Store, samples: Samples, keyframes: Se
     return replace(samples, labels=labels)[np.isin(samples.keyframes, list(jpegs))]
 
 
-def earlier_sightings(
-    detector: Detector, update: ModelFile, store: Store, learned_tracks: np.ndarray
-) -> Samples:
-    """What the update calls the tracks that still wait, those seen while it trained included."""
+def earlier_sightings(detector: Detector, store: Store, learned_tracks: np.ndarray) -> Samples:
+    """What the detector calls the tracks that still wait, those seen while it trained included."""
     samples = store.snapshot().samples
     samples = samples[samples.is_waiting & ~np.isin(samples.tracks, learned_tracks)]
     if not len(samples):
         return samples
-    detector.swap(detector.prepare(update))
     fullest = [keyframe for keyframe, _ in Counter(samples.keyframes.tolist()).most_common(_MAX_FRAMES)]
     batches = (fullest[at : at + _FETCHED_TOGETHER] for at in range(0, len(fullest), _FETCHED_TOGETHER))
     return Samples.joined([recognised(detector, store, samples, batch) for batch in batches])

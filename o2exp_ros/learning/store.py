@@ -1,9 +1,11 @@
 """What an update needs of a mission."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from o2exp_ros.mission.updates import Lesson, Result, Snapshot
+import numpy as np
+
+from o2exp_ros.mission.updates import Lesson, Result, Snapshot, TrackCrop
 from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.structures.classes import as_trained
 
@@ -17,6 +19,9 @@ class Store(Protocol):
     def lesson(self, number: int) -> Lesson: ...
     def frames(self, keyframes: Sequence[int]) -> dict[int, bytes]: ...
     def model(self, version: int) -> ModelFile: ...
+    def crops_to_look_at(self, embedder: str, most: int) -> list[TrackCrop]: ...
+    def embeddings(self, embedder: str) -> dict[int, np.ndarray]: ...
+    def add_embeddings(self, embedder: str, embeddings: Mapping[int, np.ndarray]) -> None: ...
     def commit(self, result: Result) -> int: ...
 
 

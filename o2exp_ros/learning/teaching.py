@@ -8,7 +8,8 @@ from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.settings import Settings
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.inference.embedders import TrunkEmbedder
-from o2exp_ros.learning.learn import LearningError, UpdateInput, learn
+from o2exp_ros.learning.learn import UpdateInput, learn
+from o2exp_ros.learning.proof import LearningError
 from o2exp_ros.learning.relabelling import earlier_sightings
 from o2exp_ros.learning.shots import Shots, lesson_shots, richest_keyframes
 from o2exp_ros.learning.store import Store, models
@@ -82,7 +83,7 @@ def teach(shots: Shots, store: Store, settings: Settings, lesson: int = 0) -> Ou
     )
     update, keyframes, words = learn_shots(detector, base, current, shots, settings, store)
     stored = [_stored(keyframe, len(base.classes)) for keyframe in keyframes]
-    named = earlier_sightings(detector, update, store, np.zeros(0))
+    named = earlier_sightings(detector, store, np.zeros(0))
     version = store.commit(Result(snapshot.model_version, update, named[:0], named, stored, words, lesson))
     return Outcome(State.LEARNED, f"model {version} {words}", update.classes[len(current.classes) :])
 

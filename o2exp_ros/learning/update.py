@@ -1,25 +1,29 @@
 """One update: snapshot, cluster, train, check, store. If any step fails, nothing has changed."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
+from typing import Protocol
 
 import numpy as np
 
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.settings import Settings
+from o2exp_ros.discovery.opinions import Opinions
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.inference.prototype import stoniness
-from o2exp_ros.learning.learn import LearningError, UpdateInput, learn
+from o2exp_ros.learning.learn import UpdateInput, learn
+from o2exp_ros.learning.proof import LearningError, NotFoundError
 from o2exp_ros.learning.relabelling import earlier_sightings, recognised
+from o2exp_ros.learning.second_look import SecondLook
 from o2exp_ros.learning.shots import richest_keyframes
 from o2exp_ros.learning.store import Store, models
 from o2exp_ros.mission.updates import Result, Snapshot
 from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.sources.files import in_words
-from o2exp_ros.structures.classes import MAX_CLASSES, UNKNOWN, ClassInfo, with_discovered
+from o2exp_ros.structures.classes import MAX_CLASSES, UNKNOWN, ClassInfo, Origin, with_discovered
 from o2exp_ros.structures.samples import Role, Samples
 
 _log = logging.getLogger(__name__)
@@ -27,7 +31,12 @@ _log = logging.getLogger(__name__)
 _SPOT_CHECK_FRAMES = 8
 _ALREADY_LEARNED = 0.7  # share of samples recognised
 
-Cluster = Callable[[Samples, np.ndarray, int], np.ndarray]
+
+class Cluster(Protocol):
+    def __call__(
+        self, samples: Samples, stoniness: np.ndarray, first_new_label: int, *, opinions: Opinions | None
+    ) -> np.ndarray:
+        """The samples' labels."""
 
 
 class State(StrEnum):
@@ -56,61 +65,96 @@ def attempt(work: Callable[[], Outcome]) -> Outcome:
         return Outcome(State.DROPPED, "update dropped: " + in_words(error).partition("\n")[0], error=error)
 
 
-def run_update(store: Store, cluster: Cluster, settings: Settings) -> Outcome:
-    """`cluster` labels the samples, given their stoniness and the id that the first new class is to have."""
-    outcome = attempt(lambda: _update(store, store.pin(), cluster, settings))
+def run_update(store: Store, cluster: Cluster, settings: Settings, look: SecondLook | None = None) -> Outcome:
+    outcome = attempt(lambda: _update(store, store.pin(), cluster, settings, look))
     with suppress(OSError):  # the next update unpins them otherwise
         store.unpin()
     return outcome
 
 
-def _labels(snapshot: Snapshot, base: ModelFile, cluster: Cluster) -> np.ndarray:
+def _labels(snapshot: Snapshot, base: ModelFile, cluster: Cluster, opinions: Opinions | None) -> np.ndarray:
     """No class may lie among a rejected one's samples, as among base animals; nor be of its kind."""
     own, rejected = snapshot.samples, [info.id for info in snapshot.classes if info.counts_as == UNKNOWN]
     negatives = own[own.is_learned & np.isin(own.labels, rejected)]
     samples = Samples.joined([own, replace(negatives, roles=np.full(len(negatives), Role.REFERENCE))])
-    labels = cluster(samples, stoniness(base, samples.embeddings), len(snapshot.classes))[: len(own)]
+    if opinions:
+        opinions = replace(
+            opinions, logits=np.pad(opinions.logits, [(0, len(negatives)), (0, 0)], constant_values=np.nan)
+        )
+    labels = cluster(samples, stoniness(base, samples.embeddings), len(snapshot.classes), opinions=opinions)[
+        : len(own)
+    ]
     return np.where(np.isin(labels, rejected), own.labels, labels)
 
 
-def _update(store: Store, snapshot: Snapshot, cluster: Cluster, settings: Settings) -> Outcome:
+def without_labels(labels: np.ndarray, dropped: Sequence[int]) -> np.ndarray:
+    """The dropped ones become UNKNOWN, and the later ones close the gaps."""
+    return np.where(np.isin(labels, dropped), UNKNOWN, labels - (labels[:, None] > dropped).sum(1))
+
+
+def _are_recognised(detector: Detector, store: Store, samples: Samples) -> bool:
+    keyframes = richest_keyframes(
+        samples.keyframes, samples.labels, np.unique(samples.labels).tolist(), _SPOT_CHECK_FRAMES
+    )
+    called = recognised(detector, store, samples, keyframes)
+    agree = called.labels == samples.labels[np.isin(samples.ids, called.ids)]
+    return bool(len(called) and agree.mean() >= _ALREADY_LEARNED)
+
+
+def _update(
+    store: Store, snapshot: Snapshot, cluster: Cluster, settings: Settings, look: SecondLook | None
+) -> Outcome:
     version, waiting = snapshot.model_version, snapshot.samples.is_waiting
     # What an update passed over needs new evidence, or each further update would make a class of the rest.
     if not (snapshot.samples.ids[waiting] > snapshot.last_judged).any():
         return Outcome(State.NOTHING, "nothing to learn: no new unknown object is waiting")
     base, current = models(store, snapshot)
-    labels = _labels(snapshot, base, cluster)
+    opinions = look.opinions(store, snapshot.samples.tracks, base.classes) if look else None
+    labels = _labels(snapshot, base, cluster, opinions)
     samples = replace(snapshot.samples, labels=np.where(labels < MAX_CLASSES, labels, UNKNOWN))
-    learned = samples[waiting & (samples.labels >= 0)]
-    if not len(learned) and labels.max() >= MAX_CLASSES:
+    is_learned = waiting & (samples.labels >= 0)
+    if not is_learned.any() and labels.max() >= MAX_CLASSES:
         return Outcome(State.DROPPED, f"update dropped: a model has room for {MAX_CLASSES} classes")
-    if not len(learned):
+    if not is_learned.any():
         return Outcome(State.NOTHING, f"nothing to learn: no group stands out among {waiting.sum()} samples")
 
-    taught = np.unique(learned.labels).tolist()
-    classes = with_discovered(current.classes, sum(label >= len(current.classes) for label in taught))
-    detector = Detector(base.updated(current), settings)
+    detector, known = Detector(base.updated(current), settings), len(current.classes)
     # Samples taken while the last update ran are mostly of the classes that it went on to learn.
-    if classes == current.classes:
-        called = recognised(
-            detector,
-            store,
-            learned,
-            richest_keyframes(learned.keyframes, learned.labels, taught, _SPOT_CHECK_FRAMES),
+    if labels[is_learned].max() < known and _are_recognised(detector, store, samples[is_learned]):
+        store.commit(Result(version, None, samples[waiting], samples[:0]))
+        return Outcome(
+            State.NOTHING, f"nothing to learn: {is_learned.sum()} samples are of classes learned since"
         )
-        if (
-            len(called)
-            and (called.labels == learned.labels[np.isin(learned.ids, called.ids)]).mean() >= _ALREADY_LEARNED
-        ):
-            store.commit(Result(version, None, samples[waiting], samples[:0]))
-            return Outcome(
-                State.NOTHING, f"nothing to learn: {len(learned)} samples are of classes learned since"
-            )
 
-    jpegs = store.frames(richest_keyframes(samples.keyframes, samples.labels, taught, settings.learn.frames))
-    update, retention = learn(detector, base, current, UpdateInput(classes, taught, samples, jpegs), settings)
-    sizes = (f"{classes[n].name} from {len(set(learned.tracks[learned.labels == n]))} tracks" for n in taught)
-    note = f"learned {', '.join(sizes)}; {retention}"
-    named = earlier_sightings(detector, update, store, learned.tracks)
-    version = store.commit(Result(version, update, samples[waiting], named, note=note))
-    return Outcome(State.LEARNED, f"model {version} {note}", classes[len(current.classes) :])
+    def learn_from(samples: Samples) -> tuple[ModelFile, str]:
+        learned = samples[waiting & (samples.labels >= 0)]
+        taught = np.unique(learned.labels).tolist()
+        classes = with_discovered(current.classes, sum(label >= known for label in taught))
+        jpegs = store.frames(
+            richest_keyframes(samples.keyframes, samples.labels, taught, settings.learn.frames)
+        )
+        detector.swap(detector.prepare(current))
+        update, proof = learn(detector, base, current, UpdateInput(classes, taught, samples, jpegs), settings)
+        sizes = (
+            f"{classes[n].name} from {len(set(learned.tracks[learned.labels == n]))} tracks" for n in taught
+        )
+        return update, f"learned {', '.join(sizes)}; {proof}"
+
+    try:
+        update, note = learn_from(samples)
+    except NotFoundError as error:  # or one bad cluster would hold up the good ones for the whole dive
+        samples = replace(samples, labels=without_labels(samples.labels, error.labels))
+        if not (samples.labels[waiting] >= 0).any():
+            raise
+        update, note = learn_from(samples)
+    learned = samples[waiting & (samples.labels >= 0)]
+    suggestions = {
+        label: opinions.suggestions(samples.is_learned & (samples.labels == label), look.names)
+        for label in np.unique(learned.labels).tolist()
+        if look and opinions and update.classes[label].origin == Origin.DISCOVERED
+    }
+    named = earlier_sightings(detector, store, learned.tracks)
+    version = store.commit(
+        Result(version, update, samples[waiting], named, note=note, suggestions=suggestions)
+    )
+    return Outcome(State.LEARNED, f"model {version} {note}", update.classes[known:])

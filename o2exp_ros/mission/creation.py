@@ -10,7 +10,7 @@ from pathlib import Path
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.mission.backup import copy_files
 from o2exp_ros.mission.database import DATABASE, naming_database
-from o2exp_ros.mission.reader import EXAMPLE, REMOVED, WAITING, Mission, model_path
+from o2exp_ros.mission.reader import EXAMPLE, REMOVED, SUGGESTIONS, WAITING, Mission, model_path
 from o2exp_ros.mission.recovery import base_of, newest_sound, padded, sound_base
 from o2exp_ros.mission.schema import begin_migration
 from o2exp_ros.model.model_file import ModelFile, read_whole_model
@@ -28,7 +28,7 @@ _FORGET_THE_DIVE = f"""
     DELETE FROM lessons WHERE outcome NOT NULL;
     DELETE FROM recordings; DELETE FROM frames; DELETE FROM detections; DELETE FROM counted_frames;
     DELETE FROM tracks; DELETE FROM evidence; DELETE FROM assignments; DELETE FROM crops;
-    DELETE FROM embeddings; DELETE FROM portraits; DELETE FROM facts;
+    DELETE FROM embeddings; DELETE FROM portraits; DELETE FROM facts WHERE name NOT LIKE '{SUGGESTIONS}%';
     UPDATE samples SET inherited = 1;
     UPDATE progress SET pinned = 0;
     INSERT INTO facts SELECT 'inherited actions', coalesce(max(id), 0) FROM decisions;

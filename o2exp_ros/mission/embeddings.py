@@ -17,8 +17,8 @@ def store_embedding(mission: Mission, track: int, embedder: str, embedding: np.n
     mission.rows(insert, track, embedder_number(mission, embedder), scale, codes)
 
 
-def read_embeddings(mission: Mission, embedder: str) -> dict[int, np.ndarray]:
-    """By track."""
+def read_embeddings(mission: Mission, embedder: str, condition: str = "true") -> dict[int, np.ndarray]:
+    """By track, of those that meet the SQL condition."""
     query = "SELECT track, scale, codes FROM embeddings JOIN embedders ON embedder = id WHERE name = ?"
-    rows = mission.rows(query, embedder)
+    rows = mission.rows(f"{query} AND {condition}", embedder)
     return {track: np.frombuffer(codes, np.int8) * np.float32(scale) for track, scale, codes in rows}

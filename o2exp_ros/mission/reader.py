@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -21,6 +22,7 @@ from o2exp_ros.structures.samples import Role, Samples
 
 SNAPSHOT_PER_CLASS = 100
 _SNAPSHOT_COMPARISONS = 1500
+SUGGESTIONS = "suggestions/"  # with a class's id, the name of a fact
 # Conditions on a row of `samples`.
 WAITING = f"(role = {Role.OBJECT:d} AND class IS NULL)"
 LEARNED = f"(role = {Role.OBJECT:d} AND class NOT NULL)"
@@ -168,9 +170,11 @@ class Mission:
     def classes(self, version: int | None = None) -> tuple[ClassInfo, ...]:
         """All that the mission has had, as reviewed, and as they stand with this model or the newest."""
         newest = self.version()
-        return self.review().applied(
-            self.trained_classes(newest), self.rolled_back(newest if version is None else version)
-        )
+        trained = [
+            replace(info, suggestions=tuple(json.loads(self.fact(f"{SUGGESTIONS}{info.id}") or "[]")))
+            for info in self.trained_classes(newest)
+        ]
+        return self.review().applied(trained, self.rolled_back(newest if version is None else version))
 
     def recordings(self) -> list[StoredRecording]:
         query = """SELECT id, name, kind, coalesce(start_ns, 0), coalesce(end_ns, 0), end_ns NOT NULL,

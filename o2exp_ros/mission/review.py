@@ -79,7 +79,9 @@ class Review:
                 while name_key(name) in taken:  # a class that has come back may find its name in use
                     name += f" ({info.id})"
                 taken.add(name_key(name))
-            applied.append(replace(info, name=name))
+            applied.append(
+                replace(info, name=name, suggestions=() if info.id in self.names else info.suggestions)
+            )
         return tuple(applied)
 
     def standing(self, info: ClassInfo) -> str:

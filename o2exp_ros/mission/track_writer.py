@@ -146,6 +146,7 @@ class TrackWriter:
         for track in sorted(self._tracks.keys() & crops.keys()):
             crop = crops[track]
             if self._mission.rows(_NOTE_CROP, track, crop.merit, crop.frame, *crop.xyxy, crop.jpeg).rowcount:
+                self._mission.rows("DELETE FROM embeddings WHERE track = ?", track)  # of the last crop
                 store_embedding(self._mission, track, crop.embedder, crop.embedding)
         return list(self._tracks)
 

@@ -1,7 +1,8 @@
 """What an update takes from a mission, and what it hands back."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,13 @@ class Result:
     taught: Sequence[Keyframe] = ()
     note: str = ""
     lesson: int = 0  # the id of the one that this settles, if any
+    suggestions: Mapping[int, Sequence[str]] = field(default_factory=dict)  # of names, by class
+
+
+class TrackCrop(NamedTuple):
+    track: int
+    xyxy: np.ndarray  # (4,) of the object, in the crop
+    jpeg: bytes
 
 
 @dataclass(frozen=True)

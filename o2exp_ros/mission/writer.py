@@ -5,7 +5,7 @@ import logging
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.settings import SampleSettings
+from o2exp_ros.mission import looks
 from o2exp_ros.mission.animals import unsampled_tracks
 from o2exp_ros.mission.creation import create, lock, starting_model
 from o2exp_ros.mission.database import (
@@ -23,12 +24,13 @@ from o2exp_ros.mission.database import (
     open_for_writing,
     use_write_ahead_log,
 )
+from o2exp_ros.mission.embeddings import store_embedding
 from o2exp_ros.mission.lessons import add_lesson, settle_lesson, take_lesson
 from o2exp_ros.mission.reader import LEARNED, SNAPSHOT_PER_CLASS, Mission, frame_path, model_path
 from o2exp_ros.mission.recovery import newest_sound, padded, sound_base
 from o2exp_ros.mission.sample_store import SampleStore
 from o2exp_ros.mission.schema import begin_migration
-from o2exp_ros.mission.updates import Lesson, Result, Snapshot
+from o2exp_ros.mission.updates import Lesson, Result, Snapshot, TrackCrop
 from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.sources.files import write_atomically
 from o2exp_ros.structures.samples import Samples
@@ -150,6 +152,17 @@ class MissionWriter(Mission):
         with self.transaction():
             self.samples.unpin()
 
+    def crops_to_look_at(self, embedder: str, most: int) -> list[TrackCrop]:
+        return looks.crops_to_look_at(self, embedder, most)
+
+    def embeddings(self, embedder: str) -> dict[int, np.ndarray]:
+        return looks.sampled_embeddings(self, embedder)
+
+    def add_embeddings(self, embedder: str, embeddings: Mapping[int, np.ndarray]) -> None:
+        with self.transaction():
+            for track, embedding in embeddings.items():
+                store_embedding(self, track, embedder, embedding)
+
     def add_lesson(self, lesson: Lesson, author: str) -> None:
         with self.transaction():
             add_lesson(self, lesson, author)
@@ -173,6 +186,7 @@ class MissionWriter(Mission):
                 self._add_model(unreviewed, result.note, rolled_back)
             for keyframe in result.taught:
                 self.samples.store(keyframe)
+            looks.note_suggestions(self, result.suggestions)
             settle_lesson(self, result.lesson, result.note, learned=update is not None)
             self.rows(
                 "UPDATE progress SET last_judged = max(last_judged, ?)", int(result.judged.ids.max(initial=0))

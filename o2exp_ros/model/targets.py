@@ -36,7 +36,7 @@ class Targets:
     def is_object(self) -> Tensor:
         return self.labels >= UNKNOWN
 
-    def to(self, device: torch.device) -> "Targets":
+    def to(self, device: torch.device | str) -> "Targets":
         return Targets(self.xyxy.to(device), self.labels.to(device))
 
     def extended(self, xyxy: Tensor, chosen: Tensor, label: int) -> "Targets":

@@ -111,6 +111,14 @@ def _is_spoilt(picture: np.ndarray, clear: np.ndarray) -> bool:
     )
 
 
+def moved_boxes(xyxy: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """They stay upright, and grow only with the zoom."""
+    ends = xyxy.reshape(-1, 2, 2)
+    centre = ends.mean(1) @ affine[:, :2].T + affine[:, 2]
+    half = (ends[:, 1] - ends[:, 0]) / 2 * np.linalg.norm(affine[:, :2], axis=1)
+    return np.hstack([centre - half, centre + half])
+
+
 class Motion(NamedTuple):
     affine: np.ndarray | None  # (2, 3) in the frame's pixels, since the last frame; None after a cut
     blind: bool = False  # the picture shows too little, so the camera is taken to have moved as before

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from o2exp_ros.inference.detector import Candidates, Detector, FeatureMaps
+from o2exp_ros.inference.detector import Detector
 from o2exp_ros.inference.embedders import TrunkEmbedder
 from o2exp_ros.perception.best_view import BestViewSelector, CropBudget, crop_windows, cut_crops
-from o2exp_ros.perception.motion import Motion, MotionEstimator, difference, thumbnail
+from o2exp_ros.perception.motion import difference
 from o2exp_ros.perception.portraits import PortraitSelector
 from o2exp_ros.perception.sampling import make_keyframe
+from o2exp_ros.perception.sequence import FrameFeatures, SequenceDetector
 from o2exp_ros.perception.static_filter import StaticFilter
 from o2exp_ros.perception.tracking import Tracker
 from o2exp_ros.structures.classes import UNKNOWN, Origin
@@ -20,27 +21,20 @@ from o2exp_ros.structures.samples import Keyframe, Role
 
 _MIN_CHANGE = 1.0  # grey levels; below this the picture is the last keyframe's again
 _REFERENCE_ANIMALS = 4  # the least sure ones, which most resemble those that BSDet misses
-_SHORTEST_FRAME_S = 0.001
 _WEAK_SCORE, _MAX_WEAK, _WEAK_INTERVAL_NS = 0.1, 100, 10**9
 
 
 @dataclass(frozen=True)
-class FrameFeatures:
-    """A frame after the first step."""
-
+class PreparedFrame(FrameFeatures):
     info: FrameInfo
-    maps: FeatureMaps  # of the frame at the detector's size, in whose pixels the pipeline works
-    small: np.ndarray
-    motion: Motion  # since the last frame
-    seconds: float  # likewise
 
 
 class Tracked(NamedTuple):
-    """A frame after the second."""
+    """A frame after the second step."""
 
-    frame: FrameFeatures
-    candidates: Candidates
-    found: Detections
+    frame: PreparedFrame
+    candidates: Detections | None  # down to the weak ones, if those are to be noted in this frame
+    found: Detections  # what is shown, and the fainter unknown objects that are sampled too
 
 
 class FramePipeline:
@@ -51,11 +45,11 @@ class FramePipeline:
 
     def __init__(self, detector: Detector, *, first_track: int) -> None:
         self.detector, self.budget = detector, CropBudget()
-        self._motion, self._tracker = MotionEstimator(), Tracker(first_track=first_track)
+        self._sequence, self._tracker = SequenceDetector(detector), Tracker(first_track=first_track)
         self._static, self._views, self._portraits = StaticFilter(), BestViewSelector(), PortraitSelector()
         self._embedder, self._sample_embedder = TrunkEmbedder(detector), TrunkEmbedder(detector, turned=True)
         self._sampled = np.zeros((0, 0), np.uint8)
-        self._previous_ns = self._sampled_ns = 0
+        self._sampled_ns = 0
         self._weak_ns = -_WEAK_INTERVAL_NS
         self._rng = np.random.default_rng(0)
 
@@ -70,20 +64,20 @@ class FramePipeline:
         maps = self.detector.features(np.zeros((*size_wh[::-1], 3), np.uint8))
         self._sample_embedder(maps, self.detector(maps, 0).xyxy)
 
-    def prepare(self, info: FrameInfo, bgr: np.ndarray) -> FrameFeatures:
-        """The half of the work that no update changes."""
-        maps = self.detector.features(self.detector.fitted(bgr))
-        small, seconds = (
-            thumbnail(maps.bgr),
-            max((info.clock_ns - self._previous_ns) / 1e9, _SHORTEST_FRAME_S),
-        )
-        self._previous_ns = info.clock_ns
-        motion = self._motion(small, seconds, max(maps.size_wh), is_still=bool(info.image))
-        return FrameFeatures(info, maps, small, motion, seconds)
+    def prepare(self, info: FrameInfo, bgr: np.ndarray) -> PreparedFrame:
+        features = self._sequence.prepare(bgr, info.clock_ns, is_still=bool(info.image))
+        return PreparedFrame(**vars(features), info=info)
 
-    def track(self, frame: FrameFeatures) -> Tracked:
-        found = self.detector.decode(frame.maps, candidates := self.detector.candidates(frame.maps))
-        return Tracked(frame, candidates, self._tracker.track(found, frame.motion, frame.seconds))
+    def track(self, frame: PreparedFrame) -> Tracked:
+        if weak := abs(frame.info.clock_ns - self._weak_ns) >= _WEAK_INTERVAL_NS:
+            self._weak_ns = frame.info.clock_ns
+        floors = self.detector.floors(None).lowered(unknown=self.detector.settings.sample.least_score)
+        candidates = self._sequence.candidates(
+            frame, floors.lowered(_WEAK_SCORE, _WEAK_SCORE) if weak else floors
+        )
+        found = self.detector.decode(candidates, frame.maps.size_wh, floors=floors)
+        found = self._tracker.track(found, frame.motion, frame.seconds)
+        return Tracked(frame, candidates if weak else None, found)
 
     def observe(self, tracked: Tracked) -> Observation:
         """All that the mission keeps of the frame, but for the crops."""
@@ -106,13 +100,13 @@ class FramePipeline:
 
     def _weak(self, tracked: Tracked) -> Detections:
         frame, candidates, found = tracked
-        if abs(frame.info.clock_ns - self._weak_ns) < _WEAK_INTERVAL_NS:
+        if candidates is None:
             return found[:0]
-        self._weak_ns, weak = frame.info.clock_ns, self.detector.decode(frame.maps, candidates, _WEAK_SCORE)
+        weak = self.detector.decode(candidates, frame.maps.size_wh, _WEAK_SCORE)
         is_shown = ((box_iou(weak.xyxy, found.xyxy) > 0.99) & (weak.labels[:, None] == found.labels)).any(1)
         return weak[~is_shown].best_first()[:_MAX_WEAK]
 
-    def _sample(self, frame: FrameFeatures, found: Detections) -> Keyframe | None:
+    def _sample(self, frame: PreparedFrame, found: Detections) -> Keyframe | None:
         """A keyframe, if one is due and the frame has samples. That takes another pass of the trunk."""
         settings, motion = self.detector.settings.sample, frame.motion
         recent = 0 < frame.info.clock_ns - self._sampled_ns < settings.interval * 1e9

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from o2exp_ros.perception.motion import Motion
+from o2exp_ros.perception.motion import Motion, moved_boxes
 from o2exp_ros.structures.detections import NO_TRACK, Detections, box_iou
 from o2exp_ros.structures.table import Table
 
@@ -35,11 +35,8 @@ class Tracker:
     def track(self, detections: Detections, scene: Motion, seconds: float = 1) -> Detections:
         """The scene has moved so in the `seconds` since the last frame. A blind frame misses nothing."""
         known = self._tracks[:0]
-        if (motion := scene.affine) is not None:
-            ends = self._tracks.xyxy.reshape(-1, 2, 2)
-            centre = ends.mean(1) @ motion[:, :2].T + motion[:, 2]
-            half = (ends[:, 1] - ends[:, 0]) / 2 * np.linalg.norm(motion[:, :2], axis=1)
-            known = replace(self._tracks, xyxy=np.hstack([centre - half, centre + half]))
+        if scene.affine is not None:
+            known = replace(self._tracks, xyxy=moved_boxes(self._tracks.xyxy, scene.affine))
 
         iou = box_iou(detections.xyxy, known.xyxy)
         rows, columns = linear_sum_assignment(iou * (iou >= _MIN_IOU), maximize=True)

@@ -1,22 +1,26 @@
 """The other nodes' services, as blocking calls. Use them from a worker thread while the node spins."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
+import o2exp_ros.msg as msg
 import o2exp_ros.srv as srv
-from o2exp_ros.mission.updates import Lesson, Result, Snapshot
+from o2exp_ros.mission.updates import Lesson, Result, Snapshot, TrackCrop
 from o2exp_ros.model.model_file import ModelFile
 from o2exp_ros.ros.conversions import (
     filled,
     keyframe_message,
     read_class,
+    read_embeddings,
     read_lesson,
     read_samples,
     samples_message,
+    with_embeddings,
 )
 
 
@@ -54,6 +58,9 @@ class RemoteMission:
         self._get_frames = Service(node, srv.GetFrames, "get_frames")
         self._commit_update = Service(node, srv.CommitUpdate, "commit_update")
         self._get_lesson = Service(node, srv.GetLesson, "get_lesson")
+        self._get_track_crops = Service(node, srv.GetTrackCrops, "get_track_crops")
+        self._get_embeddings = Service(node, srv.GetEmbeddings, "get_embeddings")
+        self._add_embeddings = Service(node, srv.AddEmbeddings, "add_embeddings")
         self._unpin = Service(node, Trigger, "unpin_samples")
         self.first_free_track = 0  # as of the last model fetched
 
@@ -85,6 +92,17 @@ class RemoteMission:
             for number, image in zip(answer.keyframes, answer.images, strict=True)
         }
 
+    def crops_to_look_at(self, embedder: str, most: int) -> list[TrackCrop]:
+        answer = self._get_track_crops(srv.GetTrackCrops.Request(embedder=embedder, most=most))
+        rows = zip(answer.tracks, np.reshape(answer.xyxy, (-1, 4)), answer.crops, strict=True)
+        return [TrackCrop(track, xyxy, crop.data.tobytes()) for track, xyxy, crop in rows]
+
+    def embeddings(self, embedder: str) -> dict[int, np.ndarray]:
+        return read_embeddings(self._get_embeddings(srv.GetEmbeddings.Request(embedder=embedder)))
+
+    def add_embeddings(self, embedder: str, embeddings: Mapping[int, np.ndarray]) -> None:
+        self._add_embeddings(with_embeddings(srv.AddEmbeddings.Request(embedder=embedder), embeddings))
+
     def commit(self, result: Result) -> int:
         request = srv.CommitUpdate.Request(
             parent_version=result.parent_version,
@@ -93,6 +111,9 @@ class RemoteMission:
             taught=[keyframe_message(keyframe) for keyframe in result.taught],
             note=result.note,
             lesson=result.lesson,
+            suggested=[
+                msg.ClassInfo(id=label, suggestions=names) for label, names in result.suggestions.items()
+            ],
         )
         return int(
             self._commit_update(filled(request, result.model.to_bytes() if result.model else b"")).version

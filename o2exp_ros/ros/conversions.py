@@ -13,6 +13,7 @@ from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithP
 
 import o2exp_ros.msg as msg
 import o2exp_ros.srv as srv
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.geometry.camera import Calibration, calibration_of
 from o2exp_ros.geometry.vehicle import VehicleState
 from o2exp_ros.mission.actions import Request
@@ -114,12 +115,19 @@ def read_boxes(message: msg.Boxes) -> Detections:
 
 def class_message(info: ClassInfo, count: int = 0) -> msg.ClassInfo:
     facts = {"origin": info.origin.value, "status": info.status.value, "counts_as": info.counts_as}
-    return msg.ClassInfo(id=info.id, name=info.name, count=count, **facts)
+    return msg.ClassInfo(id=info.id, name=info.name, count=count, suggestions=info.suggestions, **facts)
 
 
 def read_class(message: msg.ClassInfo) -> ClassInfo:
     merged_into = message.counts_as if message.status == Status.MERGED else None
-    return ClassInfo(message.id, message.name, Origin(message.origin), Status(message.status), merged_into)
+    return ClassInfo(
+        message.id,
+        message.name,
+        Origin(message.origin),
+        Status(message.status),
+        merged_into,
+        tuple(message.suggestions),
+    )
 
 
 def read_classes(message: msg.ClassList) -> tuple[ClassInfo, ...]:
@@ -139,6 +147,28 @@ def samples_message(samples: Samples) -> msg.Samples:
 
 def read_samples(message: msg.Samples) -> Samples:
     return _read_table(Samples, message)
+
+
+def with_embeddings(message: Any, embeddings: Mapping[int, np.ndarray]) -> Any:
+    message.tracks = list(embeddings)
+    message.values.frombytes(np.array(list(embeddings.values()), np.float32).tobytes())
+    return message
+
+
+def read_embeddings(message: Any) -> dict[int, np.ndarray]:
+    if not message.tracks:
+        return {}
+    if (
+        not message.values
+        or len(message.values) % len(message.tracks)
+        or not np.isfinite(message.values).all()
+    ):
+        raise InputError("give a row of finite values for each track")
+    return dict(
+        zip(
+            message.tracks, np.array(message.values, np.float32).reshape(len(message.tracks), -1), strict=True
+        )
+    )
 
 
 def keyframe_message(keyframe: Keyframe) -> msg.Keyframe:

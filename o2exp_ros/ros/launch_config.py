@@ -19,6 +19,7 @@ from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.reading import overridden
 from o2exp_ros.config.settings import Settings
 from o2exp_ros.console.address import free_address, token_for
+from o2exp_ros.discovery.vocabulary import read_headings
 from o2exp_ros.geometry.camera import configured_calibration
 from o2exp_ros.inference.engines import check_engine
 from o2exp_ros.inference.mask import read_mask
@@ -154,6 +155,7 @@ def prepare_launch(config: LaunchConfig) -> dict[str, dict[str, Any]]:
     check_engine(model, settings["detector"].detect)
     for own in settings.values():
         read_mask(own.sample.mask)
+        read_headings(own.look.vocabulary)
         configured_calibration(own.camera)
     check_writable(config.mission)
     _check_sources(config)

@@ -12,7 +12,7 @@ import numpy as np
 from o2exp_ros.geometry.camera import Calibration
 from o2exp_ros.sources.clock import FrameClock
 from o2exp_ros.sources.files import as_unicode
-from o2exp_ros.sources.images import IMAGE_SUFFIXES
+from o2exp_ros.sources.images import is_image_name
 from o2exp_ros.structures.frame import Frame, size_of
 from o2exp_ros.structures.observation import FrameInfo, Source, SourceKind
 
@@ -49,7 +49,7 @@ def described(
     for number, (frame, following) in enumerate(pairwise(chain(frames, [None]))):
         assert frame is not None
         so_far.update(pixels := frame.bgr[::4, ::4].tobytes())
-        image = as_unicode(frame.name) if Path(frame.name).suffix.lower() in IMAGE_SUFFIXES else ""
+        image = as_unicode(frame.name) if is_image_name(frame.name) else ""
         if number == 0:
             clock.tick(frame.stamp_ns)
         if following is not None:

@@ -16,6 +16,11 @@ MAX_SIDE = 8192
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
+def is_image_name(name: str) -> bool:
+    """Whether a frame of this name is a still."""
+    return Path(name).suffix.lower() in IMAGE_SUFFIXES
+
+
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts `frame2` before `frame10`, whatever the case."""
     parts = re.split(r"(\d+)", name.casefold())

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
 import numpy as np
@@ -40,6 +40,12 @@ class ClassInfo:
     origin: Origin
     status: Status = Status.ACTIVE
     merged_into: int | None = None
+    suggestions: tuple[str, ...] = field(default=(), compare=False)  # of names, until a person gives one
+
+    @property
+    def caption(self) -> str:
+        """Its name, and the first suggestion as a question."""
+        return f"{self.name} ({self.suggestions[0]}?)" if self.suggestions else self.name
 
     @property
     def counts_as(self) -> int:

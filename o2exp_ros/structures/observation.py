@@ -59,7 +59,7 @@ class Observation:
     """Boxes are in the source's pixels, and classes as the model has them, before any review."""
 
     frame: FrameInfo
-    found: Detections  # what is shown, tracked
+    found: Detections  # what is shown or may be sampled, tracked
     weak: Detections  # now and then, what scores too low to be shown
     views: Views
     embedder: str  # the id of the one that made the views' embeddings

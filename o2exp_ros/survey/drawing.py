@@ -80,5 +80,5 @@ def annotated(bgr: np.ndarray, found: Detections, classes: Sequence[ClassInfo]) 
         info = classes[label] if label >= 0 else None
         colour = label_colour(label, classes)
         cv2.rectangle(canvas, xyxy[:2], xyxy[2:], colour, 2 if info else 1)
-        draw_label(canvas, info.name if info else UNKNOWN_NAME, (xyxy[0], xyxy[1]), colour, f"{score:.2f}")
+        draw_label(canvas, info.caption if info else UNKNOWN_NAME, (xyxy[0], xyxy[1]), colour, f"{score:.2f}")
     return canvas

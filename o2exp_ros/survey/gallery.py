@@ -41,7 +41,7 @@ def gallery(snapshot: Snapshot, views: Samples, jpegs: Mapping[int, bytes]) -> n
             row * (_TITLE + _SIDE) + _TITLE,
             views[(views.labels == info.id) & np.isin(views.keyframes, list(jpegs))],
         )
-        draw_label(canvas, f"{info.name} ({info.origin})", (0, top - 1), LEARNED_BGR)
+        draw_label(canvas, f"{info.caption}, {info.origin}", (0, top - 1), LEARNED_BGR)
         for column, (number, keyframe, xyxy) in enumerate(
             zip(own.ids.tolist(), own.keyframes.tolist(), own.xyxy, strict=True)
         ):

@@ -24,6 +24,7 @@ from o2exp_ros.training.warping import warp, warp_boxes
 
 _CACHED_IMAGES = 1500
 _ANYWHERE = 0.08
+_VIVID = 0.4  # of the pasted shapes
 _RESIZED = 0.5  # share of crops zoomed to show an object at a chosen size
 _OBJECT_SIDES = (26, 190)
 _LARGE_SIDE = 1.75  # of a large crop, relative to the usual one
@@ -160,7 +161,8 @@ class Crops:
         if rng.random() < self.settings.train.cutout_share:
             for _ in range(rng.integers(1, 6)):
                 texture = donor if rng.random() < 0.5 else picture.bgr
-                if (box := paste_cutout(crop, texture, picture.spread, xyxy, rng)) is not None:
+                vivid = rng.random() < _VIVID
+                if (box := paste_cutout(crop, texture, picture.spread, xyxy, rng, vivid=vivid)) is not None:
                     xyxy, labels = np.vstack([xyxy, box]), np.append(labels, UNKNOWN)
 
         if rng.random() < 0.3:  # haze that thickens across the crop, as it does with distance

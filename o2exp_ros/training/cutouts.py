@@ -9,6 +9,7 @@ import numpy as np
 
 _CANVAS = 128
 _POINTS = 240
+_SIDES, _VIVID_SIDES = (45, 135, 260), (30, 55, 110)  # least, commonest and greatest
 _GLYPHS = list("0123456789" * 3 + "ABCDEFGHIJKLMNOPQRSTUVWXYZ" + "  ::/.=-m" * 2)
 
 
@@ -65,13 +66,16 @@ def paste_cutout(
     taken: np.ndarray,
     rng: np.random.Generator,
     most_covered: float = 0.45,
+    *,
+    vivid: bool = False,
 ) -> np.ndarray | None:
     """Paint one shape on a float crop and return its box, or None if its place was taken.
 
     `donor` lends texture, `spread` (3,) is the frame's own contrast and `taken` (N, 4) are boxes of which
-    it may cover the share `most_covered`.
+    it may cover the share `most_covered`. A `vivid` shape is small and strongly coloured, so that colour
+    alone makes no class.
     """
-    side = int(min(np.exp(rng.triangular(np.log(45), np.log(135), np.log(260))), *crop.shape[:2]))
+    side = int(min(np.exp(rng.triangular(*np.log(_VIVID_SIDES if vivid else _SIDES))), *crop.shape[:2]))
     top, left = (int(rng.integers(length - side + 1)) for length in crop.shape[:2])
     curve = (0.1 + 0.8 * _outline(rng)) * _CANVAS
     box = np.concatenate([curve.min(0), curve.max(0)]) * side / _CANVAS + [left, top, left, top]
@@ -87,6 +91,8 @@ def paste_cutout(
     shadow = np.roll(dome, light.round().astype(int).tolist(), (1, 0)) * rng.uniform() ** 2 * 1.2
     # Some are camouflaged and show by their pattern alone; some stand out in any water.
     tint = (rng.normal() + rng.normal(0, rng.uniform() ** 2, 3)) * rng.choice([0.15, 0.6, 1.6])
+    if vivid:
+        tint = rng.normal(0, 2.5, 3)
     texture = _pattern(rng, donor) * rng.uniform(0.15, 0.9) + _pattern(rng, donor) * rng.uniform(0, 0.4)
     fading = (1 + 0.4 * _noise(rng, 3)).clip(0.2)[..., None]
     body = texture * fading + relief[..., None] + tint + _noise(rng, 3)[..., None] * rng.uniform(0, 0.4)

@@ -17,8 +17,10 @@ from o2exp_ros.model.trunk import to_input
 from o2exp_ros.model.weights import weight_arrays
 from o2exp_ros.structures.classes import BACKGROUND, UNKNOWN, UNKNOWN_NAME, ClassInfo, Origin
 from o2exp_ros.structures.frame import fit
+from o2exp_ros.training.calibration import platt_arrays
 from o2exp_ros.training.crops import Crops
 from o2exp_ros.training.exemplars import box_features, exemplar_arrays, herd
+from o2exp_ros.training.organisms import organism_arrays
 from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps
 
 _CANDIDATES_PER_EXEMPLAR = 4
@@ -80,10 +82,11 @@ def _stone_arrays(network: Network, crops: Crops) -> dict[str, np.ndarray]:
 
 
 def base_model(network: Network, crops: Crops, known: Sequence[str]) -> ModelFile:
+    classes = tuple(ClassInfo(n, name, Origin.BASE) for n, name in enumerate(known))
     arrays = weight_arrays(network) | _prototype_arrays(network, crops) | _stone_arrays(network, crops)
+    arrays |= organism_arrays(network, crops)
+    arrays |= platt_arrays(network, crops, ModelFile(arrays, network.settings, classes))
     for label in tqdm([*range(len(known)), UNKNOWN], "Herding exemplars"):
         if patches := _base_exemplars(network, crops, label, crops.settings.train.exemplars_per_class):
             arrays |= exemplar_arrays(label, patches)
-    return ModelFile(
-        arrays, network.settings, tuple(ClassInfo(n, name, Origin.BASE) for n, name in enumerate(known))
-    )
+    return ModelFile(arrays, network.settings, classes)

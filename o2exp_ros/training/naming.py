@@ -9,10 +9,10 @@ import numpy as np
 
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.reading import yaml_document
+from o2exp_ros.inference.siglip.folder import LOGIT_SCALE
 
 IGNORED_NAME = "ignored"  # training neither rewards nor punishes a box of this name
 
-_LOGIT_SCALE = 100
 _NEIGHBOURS = 10
 TILE_SIDE = 72
 _COLUMNS, _MAX_ROWS = 20, 12
@@ -43,7 +43,7 @@ def name_probabilities(boxes: np.ndarray, phrases: Sequence[np.ndarray]) -> np.n
 
     Half is the box's own and half its nearest neighbours', so that clear views help to name poor ones.
     """
-    own = np.column_stack([np.exp(_LOGIT_SCALE * (boxes @ each.T).astype(float)).sum(1) for each in phrases])
+    own = np.column_stack([np.exp(LOGIT_SCALE * (boxes @ each.T).astype(float)).sum(1) for each in phrases])
     own /= own.sum(1, keepdims=True)
     centred = boxes - boxes.mean(0)
     centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9

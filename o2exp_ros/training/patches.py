@@ -43,7 +43,7 @@ class LabelledMaps:
         return self.patch(self.xyxy[index].reshape(2, 2).mean(0))
 
 
-def batched(patches: Sequence[LabelledMaps], device: torch.device) -> tuple[Maps, Targets]:
+def batched(patches: Sequence[LabelledMaps], device: torch.device | str) -> tuple[Maps, Targets]:
     maps = [
         torch.cat([part.to(device).float() for part in level]).contiguous(memory_format=torch.channels_last)
         for level in zip(*(patch.maps for patch in patches), strict=True)

@@ -25,7 +25,7 @@ from support.graphs import Vehicle, alive, ask, children, live, waiting_tracks
 
 ROUNDS = 50
 # Updates are short and never held back, so that many are stored.
-HASTY = "learn: {steps: 6, frames: 4, copies: 4, most_forgetting: 1}\nkeep: {reserve: 0.02}"
+HASTY = "learn: {steps: 6, frames: 4, copies: 4, most_forgetting: 1, least_recall: 0}\nkeep: {reserve: 0.02}"
 
 
 class Dive:
@@ -263,6 +263,7 @@ def test_failed_updates_and_damaged_models(dive):
         "steps": 6,
         "timeout": 60,
         "most_forgetting": 1,
+        "least_recall": 0,
     }
     assert all(watcher.set(trainer, f"learn.{name}", value).successful for name, value in sound.items())
     pid, limits = dive.pid(trainer), resource.getrlimit(resource.RLIMIT_AS)

@@ -10,12 +10,12 @@ import pytest
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.geometry.feature_space import unit
 from o2exp_ros.inference import Detector, TrunkEmbedder
-from o2exp_ros.learning.scoring import Truth, rank
 from o2exp_ros.model.model_file import SHIPPED_MODEL
 from o2exp_ros.sim.labels import write_labelled
 from o2exp_ros.sources.datasets.layout import read_dataset
 from o2exp_ros.sources.images import read_image
 from o2exp_ros.structures.detections import box_iou
+from o2exp_ros.training.scoring import Truth, rank
 from support.scenes import called, views
 
 
@@ -67,8 +67,8 @@ def test_every_command_obeys_the_mask(o2exp, survey, tmp_path):
     assert 0.1 < json.loads((tmp_path / "figures/metrics.json").read_text())[0]["known_map"] < 0.8
 
 
-def test_the_wide_model_finds_the_fish_of_a_reef_that_it_has_not_seen(data):
-    detector = Detector.load(SHIPPED_MODEL.with_name("wide.safetensors"))
+def test_the_shipped_model_finds_the_fish_of_a_reef_that_it_has_not_seen(data):
+    detector = Detector.load()
     images = read_dataset(data / "reef/dive.json", data / "reef/dive").images[::4]
     found = [detector(read_image(image.path), 0) for image in images]
     truths = [Truth(image.xyxy, np.full(len(image.xyxy), 2)) for image in images]

@@ -231,6 +231,7 @@ def test_two_vehicles_side_by_side_one_with_no_telemetry(watcher, tmp_path):
         assert {d.results[0].hypothesis.class_id for a in arrays for d in a.detections} <= {
             "starfish",
             "fish",
+            "crab",
         }
         assert nanoseconds(arrays[-1].header.stamp) and arrays[-1].header.frame_id == "b/camera_optical_frame"
         for options, cause in (
@@ -282,7 +283,9 @@ def two_hosts():
 def test_the_trainer_runs_on_another_host_with_no_common_folder(two_hosts, tmp_path):
     (boat := tmp_path / "boat").mkdir()
     stills = write_folder(boat / "dive", [view.bgr for view in views(("sponge",), 12, 3, step_s=1.5)])
-    (tmp_path / "c.yaml").write_text("learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1}")
+    (tmp_path / "c.yaml").write_text(
+        "learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1, least_recall: 0}"
+    )
     topside = ("--role", "topside", "--source", stills, "--fps", 4, "--use-sim-time", "--mission", boat / "m")
     with (
         live(*topside, inside=two_hosts[0], ROS_STATIC_PEERS="10.99.0.2") as graph,

@@ -36,9 +36,9 @@ def footage(folder, kinds, seed):
     return write_folder(folder, [view.bgr for view in views(kinds, 20, seed, step_s=1.5)])
 
 
-def test_the_shipped_model_is_small_and_knows_its_three_classes():
-    assert SHIPPED_MODEL.stat().st_size <= 25e6
-    assert [info.name for info in read_whole_model(None).classes] == ["echinus", "starfish", "fish"]
+def test_the_shipped_model_is_small_and_knows_its_four_classes():
+    assert SHIPPED_MODEL.stat().st_size <= 45e6
+    assert [info.name for info in read_whole_model(None).classes] == ["echinus", "starfish", "fish", "crab"]
     called = usual_names(read_whole_model(None), ALL_KINDS)
     assert called == dict.fromkeys(ALL_KINDS, "unknown") | {"echinus": "echinus", "starfish": "starfish"}
 
@@ -64,7 +64,7 @@ def test_two_dives_add_classes_and_keep_the_earlier_ones(explore, o2exp, tmp_pat
     )
 
     listed = json.loads(o2exp("classes", "--mission", tmp_path / "mission", "--json")[1])
-    assert [(c["origin"], c["count"] > 5) for c in listed[3:]] == [("discovered", True)] * 3
+    assert [(c["origin"], c["count"] > 5) for c in listed[4:]] == [("discovered", True)] * 3
 
 
 def test_recordings_that_begin_alike_are_each_counted_once(explore, tmp_path):
@@ -85,10 +85,10 @@ def test_recordings_that_begin_alike_are_each_counted_once(explore, tmp_path):
 def test_exploring_is_repeatable(explore, tmp_path):
     dive, config = (
         footage(tmp_path / "dive", ("sponge",), 3),
-        "learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1}",
+        "learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1, least_recall: 0}",
     )
     one, other = (explore(dive, config, mission)[0] for mission in "ab")
-    assert len(one.classes) == 4
+    assert len(one.classes) == 5
     assert one.checksum == other.checksum
 
 
@@ -117,7 +117,7 @@ def test_an_update_that_gives_nan_or_fails_is_dropped(
     assert ("Traceback" in caplog.text) == bool(status)
     assert "update dropped" in output and cause in output
     with Mission(tmp_path / "mission") as mission:
-        assert len(model.classes) == 3 and mission.snapshot().samples.is_waiting.sum() > 20
+        assert len(model.classes) == 4 and mission.snapshot().samples.is_waiting.sum() > 20
 
 
 @pytest.mark.parametrize("scene", ["sand", "water", "noise", "frozen"])
@@ -131,7 +131,7 @@ def test_nothing_is_learned_from(explore, tmp_path, scene):
     }[scene]()
     model, output = explore(write_folder(tmp_path / "dive", pictures), "learn: {period: 10}")
     assert output.count("nothing to learn") == 2  # after ten of the recording's seconds, and at its end
-    assert len(model.classes) == 3
+    assert len(model.classes) == 4
 
 
 def test_detect_reports_in_the_pixels_of_the_source(o2exp, tmp_path):
@@ -156,7 +156,9 @@ def test_detect_reports_in_the_pixels_of_the_source(o2exp, tmp_path):
 def test_an_update_that_cannot_be_stored_fails_the_command(o2exp, tmp_path):
     MissionWriter(tmp_path / "m").close()
     (tmp_path / "m/models/0001.safetensors/in the way").mkdir(parents=True)
-    (tmp_path / "c.yaml").write_text("learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1}")
+    (tmp_path / "c.yaml").write_text(
+        "learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1, least_recall: 0}"
+    )
     dive = footage(tmp_path / "dive", ("sponge",), 3)
     status, output, _ = o2exp("explore", dive, "--mission", tmp_path / "m", "--config", tmp_path / "c.yaml")
     assert (status, f"update dropped: {tmp_path}/m/models/0001.safetensors: " in output) == (1, True)
@@ -164,12 +166,12 @@ def test_an_update_that_cannot_be_stored_fails_the_command(o2exp, tmp_path):
 
 def test_detect_holds_no_boxes_in_memory(o2exp, tmp_path):
     peaks, (view,) = [], views(("scallop",), 1, 5)
-    for count in (2, 5, 50):  # the first is for the imports
+    for count in (2, 35, 80):  # the first is for the imports, and the second fills the motion's history
         folder = write_folder(tmp_path / str(count), [view.bgr] * count)
         tracemalloc.start()
-        monitor = Detector.__call__
+        monitor = Detector.decode
         with pytest.MonkeyPatch.context() as patch:  # loading the model has its own peak
-            patch.setattr(Detector, "__call__", lambda *given: (tracemalloc.reset_peak(), monitor(*given))[1])  # noqa: B023
+            patch.setattr(Detector, "decode", lambda *given: (tracemalloc.reset_peak(), monitor(*given))[1])  # noqa: B023
             assert o2exp("detect", folder, "--min-score", 0, "--out", tmp_path / "out.json")[0] == 0
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()

@@ -50,7 +50,7 @@ def test_a_bag_is_learned_while_detection_goes_on_and_a_restart_carries_on(watch
     arguments = ("--source", bag, "--mission", tmp_path / "mission", "--config", tmp_path / "quick.yaml")
     with live(*arguments) as process:
         watcher.until(lambda: len(watcher.of(Detection2DArray)) >= 35)
-        assert {"echinus", "unknown"} <= watcher.names() <= {"echinus", "starfish", "fish", "unknown"}
+        assert {"echinus", "unknown"} <= watcher.names() <= {"echinus", "starfish", "fish", "crab", "unknown"}
         assert watcher.update_now()
         assert not watcher.update_now()  # updates never overlap
         watcher.until(lambda: watcher.states()[-1] not in ("idle", "running"))

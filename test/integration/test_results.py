@@ -107,7 +107,7 @@ def test_a_data_set_is_read_back_with_every_whole_animal_labelled(o2exp, reviewe
     arguments = ("export", "--mission", reviewed, "--format", kind, "--out", tmp_path / name)
     assert o2exp(*arguments)[0] == 0
     dataset = read_dataset(tmp_path / name)
-    assert set(dataset.classes) == {"echinus", "starfish", "fish", HOSTILE, "novel_2"}
+    assert set(dataset.classes) == {"echinus", "starfish", "fish", "crab", HOSTILE, "novel_2"}
     assert {name for image in dataset.images for name in image.names} == {"echinus", HOSTILE, "novel_2"}
     assert 4.5 < np.mean([len(image.names) for image in dataset.images]) < 8
     assert (

@@ -33,7 +33,7 @@ from support.missions import (
 )
 from support.scenes import QUICK, called, made_up_samples, views, write_folder
 
-TINY = "learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1}"
+TINY = "learn: {steps: 4, frames: 3, copies: 3, most_forgetting: 1, least_recall: 0}"
 
 
 def counts(o2exp, folder):
@@ -115,6 +115,7 @@ def test_rename_merge_and_remove_reach_the_detector_and_the_counts(o2exp, missio
         "echinus": before["echinus"] + sponges,
         "starfish": 0,
         "fish": 0,
+        "crab": 0,
         "扇贝 =1": scallops - 1,
     }
     with Mission(mission) as opened:
@@ -137,7 +138,7 @@ def test_the_next_dive_keeps_the_names_and_a_rejected_class_does_not_come_back(o
     )
     assert "nothing to undo" in o2exp("undo", "--mission", second)[2]
     mission.rename(mission.with_name("gone"))
-    assert counts(o2exp, second) == {"echinus": 0, "starfish": 0, "fish": 0, "Pétoncle": 0}
+    assert counts(o2exp, second) == {"echinus": 0, "starfish": 0, "fish": 0, "crab": 0, "Pétoncle": 0}
     with Mission(second) as opened:
         assert opened.snapshot().samples.is_waiting.sum() > 20 and not opened.review().sites
     assert "learned novel_3" in explore(o2exp, second, ("holothurian", "sponge"), config=QUICK)
@@ -148,14 +149,14 @@ def test_a_rollback_can_be_undone_and_its_ids_are_not_used_again(o2exp, mission)
     names = called(mission)
     assert o2exp("rollback", "--mission", mission)[1] == "Rolled back to model 0\n"
     assert called(mission) == {"echinus": "echinus", "scallop": "unknown", "sponge": "unknown"}
-    assert list(counts(o2exp, mission)) == ["echinus", "starfish", "fish"]
+    assert list(counts(o2exp, mission)) == ["echinus", "starfish", "fish", "crab"]
     assert "no update to roll back" in o2exp("rollback", "--mission", mission)[2]
     o2exp("undo", "--mission", mission)
     assert called(mission) == names
     o2exp("rollback", "--to", 0, "--mission", mission)
     explore(o2exp, mission, ("sponge",))
-    assert list(counts(o2exp, mission))[3:] == ["novel_3", "novel_4"]
-    assert min(list(counts(o2exp, mission).values())[3:]) > 8  # the first dive's sightings are theirs
+    assert list(counts(o2exp, mission))[4:] == ["novel_3", "novel_4"]
+    assert min(list(counts(o2exp, mission).values())[4:]) > 8  # the first dive's sightings are theirs
 
 
 def test_what_is_rejected_stays_out_however_plentiful_and_after_a_rollback(tmp_path):
@@ -208,7 +209,7 @@ def test_a_class_that_is_learned_anew_keeps_its_count_and_a_name_in_use_blocks_n
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (("rename", "crab", "x"), "no class 'crab'"),
+        (("rename", "seal", "x"), "no class 'seal'"),
         (("rename", "novel_1", "Echinus"), "merge the two"),
         (("rename", "novel_1", "a\x1b[2J"), "control codes"),
         (("rename", "novel_1", "x" * 81), "1 to 80"),

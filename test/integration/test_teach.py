@@ -13,7 +13,7 @@ from o2exp_ros.sources.datasets.layout import read_dataset
 from o2exp_ros.structures.classes import UNKNOWN, ClassInfo, label_of, with_taught
 from support.scenes import usual_names, views, write_folder
 
-BRIEF = "learn: {steps: 4, copies: 1, most_forgetting: 1}"
+BRIEF = "learn: {steps: 4, copies: 1, most_forgetting: 1, least_recall: 0}"
 NAMES = {"scallop": "ホタテ $x$", "echinus": "Echinus"}
 
 
@@ -45,7 +45,7 @@ def test_a_taught_class_is_detected_and_is_not_discovered_again(run, o2exp, tmp_
     dive = write_folder(tmp_path / "dive", [view.bgr for view in views(("scallop",), 20, 2, step_s=1.5)])
     assert run("explore", dive, BRIEF)[0] == 0
     listed = json.loads(o2exp("classes", "--mission", tmp_path / "mission", "--json")[1])
-    assert [(c["name"], c["origin"], c["count"] > 5) for c in listed[3:]] == [
+    assert [(c["name"], c["origin"], c["count"] > 5) for c in listed[4:]] == [
         (NAMES["scallop"], "taught", True)
     ]
 
@@ -60,13 +60,13 @@ def test_teaching_again_keeps_ids_and_replaces_a_frames_labels(run, tmp_path):
     more = write_labelled(tmp_path / "more", views(("sponge", "scallop"), 2, 2, step_s=8))
     assert run("teach", more, BRIEF)[0] == 0
     model, later = state(tmp_path)
-    assert model.classes == (*first.classes, ClassInfo(4, "scallop", "taught"))
-    assert later.count(3) > labels.count(3) > 0
+    assert model.classes == (*first.classes, ClassInfo(5, "scallop", "taught"))
+    assert later.count(4) > labels.count(4) > 0
 
 
 def test_base_classes_alone_can_be_taught_and_are_exported_as_taught(run, o2exp, tmp_path):
     status, output, _ = run("teach", write_labelled(tmp_path / "s", views(("starfish",), 1, 1)), BRIEF)
-    assert (status, len(state(tmp_path)[0].classes)) == (0, 3)
+    assert (status, len(state(tmp_path)[0].classes)) == (0, 4)
     assert "model 1 learned starfish" in output
     with Mission(tmp_path / "mission") as mission:
         ((_, _, boxes),) = labelled_frames(mission)
@@ -83,7 +83,7 @@ def test_a_lesson_that_forgets_changes_nothing(run, tmp_path):
     status, _, error = run(
         "teach", labels, "learn: {steps: 10, copies: 1, learning_rate: 0.3, distillation: 0}"
     )
-    assert (status, len(state(tmp_path)[0].classes), state(tmp_path)[1]) == (2, 3, [])
+    assert (status, len(state(tmp_path)[0].classes), state(tmp_path)[1]) == (2, 4, [])
     assert "nothing was learned: it forgot" in error
 
 

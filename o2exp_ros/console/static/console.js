@@ -68,6 +68,8 @@ function fillCard(card, info) {
   $(".standing", card).textContent = isNew ? "NEW: not reviewed" : info.standing;
   $(".facts", card).textContent = `Tracks: ${info.count}` + (info.first ? `, first seen at ${info.first}` : "");
   redraw($(".crops", card), info.crops, () => info.crops.map(cropTile));
+  const accept = (name) => make("button", { textContent: `${name}?`, title: `Name it ${name}`, onclick: () => review("rename", info.name, name) });
+  redraw($(".suggestions", card), [info.name, info.suggestions], () => (info.suggestions.length ? ["Suggested:", ...info.suggestions.map(accept)] : []));
   const others = mission.classes.filter((other) => other.id !== info.id).map((other) => other.name);
   const merge = $("select", card);
   redraw(merge, others, () => [new Option("Merge into…", ""), ...others.map((name) => new Option(name, name))]);

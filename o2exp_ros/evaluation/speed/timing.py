@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,6 +12,7 @@ from tqdm import trange
 
 from o2exp_ros.evaluation.speed.peers import Detect
 from o2exp_ros.inference.detector import Detector
+from o2exp_ros.structures.detections import Detections
 from o2exp_ros.structures.frame import size_of
 
 T = TypeVar("T")
@@ -47,12 +48,10 @@ class Ours:
             return result
 
         bgr = timed(detector.fitted(frame))
-        features = timed(replace(detector.features(bgr), size_wh=size_of(frame)))
-        candidates = (
-            timed(detector.head.find(features.maps)),
-            timed(detector.backend.find_unknown(features.maps)),
-        )
-        timed(detector.decode(features, candidates))
+        maps, size_wh, floors = timed(detector.features(bgr)).maps, size_of(bgr), detector.floors(None)
+        named = timed(detector.named(maps, size_wh, floors.named))
+        unknown = timed(detector.unknown(maps, size_wh, floors.unknown))
+        timed(detector.decode(Detections.joined([named, unknown]), size_wh).rescaled(size_wh, size_of(frame)))
         return np.diff(marks)
 
 

@@ -1,9 +1,8 @@
 """The OpenVINO backend: each part of the network compiled for the shapes of the frames that come."""
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
-from typing import Any
 
 import cv2
 import numpy as np
@@ -22,7 +21,7 @@ _BOXES_AT_ONCE = 24
 _LEVELS = np.arange(256, dtype=np.float32)[:, None, None]
 
 
-def _compile(graph: ov.Model, **more: object) -> ov.CompiledModel:
+def compiled_graph(graph: ov.Model, **more: object) -> ov.CompiledModel:
     options = {
         "INFERENCE_NUM_THREADS": thread_count(),
         "INFERENCE_PRECISION_HINT": "f32",  # bf16, where a CPU has it, steps by four pixels
@@ -35,7 +34,7 @@ class Compiled:
     """A graph of fixed shapes, which has run once and is ready to run fast."""
 
     def __init__(self, graph: ov.Model) -> None:
-        self._request, self._in_use = _compile(graph).create_infer_request(), threading.Lock()
+        self._request, self._in_use = compiled_graph(graph).create_infer_request(), threading.Lock()
         self._shapes = [tuple(output.shape) for output in graph.outputs]
         self(*(np.zeros(tuple(port.shape), port.element_type.to_dtype()) for port in graph.inputs))
 
@@ -50,8 +49,8 @@ class Compiled:
         return outputs
 
 
-def _by_shape(build: Callable[[Any], ov.Model]) -> Callable[[Hashable], Compiled]:
-    return lru_cache(_SHAPES_KEPT)(lambda shape: Compiled(build(shape)))
+def _by_shape(build: Callable[..., ov.Model]) -> Callable[..., Compiled]:
+    return lru_cache(_SHAPES_KEPT)(lambda *shapes: Compiled(build(*shapes)))
 
 
 def standardised_pixels(bgr: np.ndarray) -> np.ndarray:
@@ -69,7 +68,7 @@ def _maps(arrays: Sequence[np.ndarray]) -> Features:
 
 
 def _arrays(maps: Features) -> list[np.ndarray]:
-    return [np.ascontiguousarray(level.transpose(0, 2, 3, 1)) for level in maps]
+    return [np.ascontiguousarray(np.asarray(level).transpose(0, 2, 3, 1)) for level in maps]
 
 
 def _shapes(arrays: Sequence[np.ndarray]) -> graphs.Shapes:
@@ -84,8 +83,8 @@ class Int8Backend:
         threadpool_limits(1, "blas")  # NumPy's idle threads spin on the cores that OpenVINO needs
         trunk = graphs.stored_trunk(model)
         self._trunk = _by_shape(partial(graphs.trunk_graph, trunk))
-        self._any_size = cache(partial(_compile, trunk, CPU_RUNTIME_CACHE_CAPACITY=0))
-        self._opensld = _by_shape(partial(graphs.opensld_graph, model, settings))
+        self._any_size = cache(partial(compiled_graph, trunk, CPU_RUNTIME_CACHE_CAPACITY=0))
+        self._opensld = _by_shape(partial(graphs.opensld_graph, model, settings.centerness))
         self._embedder = _by_shape(partial(graphs.embedding_graph, _BOXES_AT_ONCE))
         self._latest: graphs.Shapes = ()
 
@@ -97,20 +96,20 @@ class Int8Backend:
         return _maps(self._any_size()(standardised_pixels(bgr)).to_tuple())
 
     def class_finder(self, model: ModelFile) -> ClassFinder:
-        compiled = _by_shape(partial(graphs.bsdet_graph, model, self._settings))
+        compiled = _by_shape(partial(graphs.bsdet_graph, model))
         if self._latest:
-            compiled(self._latest)
+            compiled(self._latest, self._settings.proposals)
 
-        def find(maps: Features) -> ClassCandidates:
+        def find(maps: Features, proposals: int) -> ClassCandidates:
             arrays = _arrays(maps)
             self._latest = _shapes(arrays)
-            return ClassCandidates(*compiled(self._latest)(*arrays))
+            return ClassCandidates(*compiled(_shapes(arrays), proposals)(*arrays))
 
         return find
 
-    def find_unknown(self, maps: Features) -> UnknownCandidates:
+    def find_unknown(self, maps: Features, proposals: int) -> UnknownCandidates:
         arrays = _arrays(maps)
-        return UnknownCandidates(*self._opensld(_shapes(arrays))(*arrays))
+        return UnknownCandidates(*self._opensld(_shapes(arrays), proposals)(*arrays))
 
     def embed(self, maps: Features, xyxy: np.ndarray) -> np.ndarray:
         arrays = _arrays(maps)

@@ -1,4 +1,4 @@
-"""Whole OpenVINO graphs, each for one shape. They give what `runtime.plain` gives."""
+"""Whole OpenVINO graphs, each for one shape. They give what `inference.plain` gives."""
 
 import zlib
 
@@ -6,7 +6,6 @@ import numpy as np
 import openvino as ov
 import openvino.opset13 as op
 
-from o2exp_ros.config.settings import DetectSettings
 from o2exp_ros.geometry.feature_space import unit
 from o2exp_ros.inference.int8 import layers
 from o2exp_ros.inference.int8.layers import EPSILON, Node, Weights, linear, values
@@ -43,9 +42,9 @@ def _described(
     return layers.refine(regions, linear(hidden, detector / "localiser")), objectness, embeddings, hidden
 
 
-def bsdet_graph(model: ModelFile, settings: DetectSettings, shapes: Shapes) -> ov.Model:
+def bsdet_graph(model: ModelFile, shapes: Shapes, proposals: int) -> ov.Model:
     maps, bsdet, ranges = _inputs(shapes), Weights(model.arrays, "bsdet"), model.arrays[BSDET_RANGES]
-    xyxy, objectness, embeddings, hidden = _described(bsdet, "rpn", ranges, maps, settings.proposals, 0.5)
+    xyxy, objectness, embeddings, hidden = _described(bsdet, "rpn", ranges, maps, proposals, 0.5)
     features = linear(hidden, bsdet / "projection")
     length = op.maximum(op.reduce_l2(features, [1], True), values(1e-12))
     cosine = op.divide(op.matmul(features, unit(bsdet["vectors"]), False, True), length)
@@ -66,11 +65,9 @@ def _eus_gain(eus: Weights, hidden: Node) -> Node:
     return op.multiply(offset, values(np.sqrt(variance[1] / (variance[0] + EPSILON))))
 
 
-def opensld_graph(model: ModelFile, settings: DetectSettings, shapes: Shapes) -> ov.Model:
+def opensld_graph(model: ModelFile, centerness: float, shapes: Shapes, proposals: int) -> ov.Model:
     maps, opensld, ranges = _inputs(shapes), Weights(model.arrays, "opensld"), model.arrays[OPENSLD_RANGES]
-    xyxy, objectness, embeddings, hidden = _described(
-        opensld, "frpn", ranges, maps, settings.proposals, settings.centerness
-    )
+    xyxy, objectness, embeddings, hidden = _described(opensld, "frpn", ranges, maps, proposals, centerness)
     logits = linear(hidden, opensld / "classifier")
     if model.settings.eus:
         is_unknown = values(np.eye(logits.shape[1])[-2])

@@ -18,7 +18,7 @@ from o2exp_ros.config.settings import Settings
 from o2exp_ros.inference.detector import ClassHead, Detector
 from o2exp_ros.inference.mask import read_mask
 from o2exp_ros.model.model_file import ModelFile
-from o2exp_ros.perception.pipeline import FrameFeatures, FramePipeline
+from o2exp_ros.perception.pipeline import FramePipeline, PreparedFrame
 from o2exp_ros.ros.clients import RemoteMission, ServiceError
 from o2exp_ros.ros.conversions import (
     boxes_message,
@@ -158,7 +158,7 @@ class DetectorNode(GraphNode):
         self._last_frame.result()
         self._last_frame = self._second_half.submit(self._detect, frame, message.image.header, size_of(bgr))
 
-    def _detect(self, frame: FrameFeatures, header: Header, size_wh: tuple[int, int]) -> None:
+    def _detect(self, frame: PreparedFrame, header: Header, size_wh: tuple[int, int]) -> None:
         detector = self._pipeline.detector
         detector.settings = self.settings
         while not self._fetched.empty():
@@ -168,7 +168,9 @@ class DetectorNode(GraphNode):
         if self._announced != (self._version, classes := self._classes):
             self._announce()
         tracked = self._pipeline.track(frame)
-        shown = reviewed(tracked.found, classes).rescaled(frame.maps.size_wh, size_wh)
+        shown = reviewed(detector.floors(None).passed(tracked.found), classes).rescaled(
+            frame.maps.size_wh, size_wh
+        )
         if self._detections.get_subscription_count():
             self._detections.publish(detections_message(shown, label_names(classes), header))
         self._boxes.publish(boxes_message(shown, header))

@@ -1,4 +1,7 @@
-"""`incremental_trainer`: runs an update on a timer or on request, one at a time."""
+"""`incremental_trainer`: runs an update on a timer or on request, one at a time.
+
+In between, it gives the waiting tracks their second look.
+"""
 
 import math
 import os
@@ -6,6 +9,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,9 +23,12 @@ from std_srvs.srv import Trigger
 
 import o2exp_ros.msg as msg
 import o2exp_ros.srv as srv
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.process import release_memory, share_cores, thread_count
 from o2exp_ros.config.settings import Settings
+from o2exp_ros.discovery.opinions import Opinions
 from o2exp_ros.inference.mask import read_mask
+from o2exp_ros.learning.second_look import second_look
 from o2exp_ros.learning.teaching import learn_lesson
 from o2exp_ros.learning.update import Outcome, attempt, run_update
 from o2exp_ros.ros.clients import RemoteMission, Service
@@ -30,6 +37,7 @@ from o2exp_ros.ros.graph_node import LATCHED, OK, WARN, GraphNode, run_node
 from o2exp_ros.structures.classes import ClassInfo
 from o2exp_ros.structures.samples import Samples
 
+_LOOK_EVERY_S = 10.0  # a track's crop changes often at first
 _CUDA_ERROR = re.compile("CUDA|CUBLAS|CUDNN", re.IGNORECASE)
 
 
@@ -42,6 +50,7 @@ class IncrementalTrainer(GraphNode):
         Path("/proc/self/oom_score_adj").write_text("1000")  # and if memory runs out, this process goes first
         self._mission = RemoteMission(self)
         self._detclust = Service(self, srv.Cluster, "cluster")
+        self._look = second_look(self.settings.look)
         self._busy = threading.Lock()
         self._statuses = self.create_publisher(msg.UpdateStatus, "update_status", LATCHED)
         self._publish(msg.UpdateStatus.IDLE, f"updating every {self.settings.learn.period:g} s")
@@ -54,9 +63,19 @@ class IncrementalTrainer(GraphNode):
         self.every(0.25, self._keep_time)
         self.create_subscription(Int64MultiArray, "lessons", self._on_lessons, LATCHED)
         self.create_service(Trigger, "update_now", self._update_now)
+        self.in_background(self._look_meanwhile)
 
     def check(self, settings: Settings) -> None:
         read_mask(settings.sample.mask)
+
+    def _look_meanwhile(self) -> None:
+        def is_due_to_stop() -> bool:
+            return self._busy.locked() or self.stopping.is_set()
+
+        while self._look and not self.stopping.wait(_LOOK_EVERY_S):
+            with suppress(OSError, InputError):  # an update tries again, and says what is wrong
+                if not is_due_to_stop():
+                    self._look.catch_up(self._mission, is_due_to_stop)
 
     def _publish(self, state: str, message: str, new_classes: Sequence[ClassInfo] = ()) -> None:
         status = msg.UpdateStatus(stamp=self.get_clock().now().to_msg(), state=str(state), message=message)
@@ -102,17 +121,24 @@ class IncrementalTrainer(GraphNode):
         return started
 
     def _start_update(self) -> bool:
-        return self._start("update started", partial(run_update, self._mission, self._cluster, self.settings))
+        return self._start(
+            "update started", partial(run_update, self._mission, self._cluster, self.settings, self._look)
+        )
 
     def _update_now(self, _: Any, response: Any) -> Any:
         response.success = self._start_update()
         response.message = "update started" if response.success else "an update is already running"
         return response
 
-    def _cluster(self, samples: Samples, stoniness: np.ndarray, first_new_label: int) -> np.ndarray:
+    def _cluster(
+        self, samples: Samples, stoniness: np.ndarray, first_new_label: int, *, opinions: Opinions | None
+    ) -> np.ndarray:
         request = srv.Cluster.Request(
             samples=samples_message(samples), stoniness=stoniness.tolist(), first_new_label=first_new_label
         )
+        if opinions:
+            request.name_logits.frombytes(opinions.logits.astype(np.float32).tobytes())
+            request.name_meanings = opinions.meanings.tolist()
         return np.array(self._detclust(request).labels)
 
     def _update(self, work: Callable[[], Outcome]) -> None:

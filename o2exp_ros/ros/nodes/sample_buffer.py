@@ -63,6 +63,9 @@ class SampleBuffer(GraphNode):
         self._serve(srv.GetModel, "get_model", self._get_model)
         self._serve(srv.GetSnapshot, "get_snapshot", self._get_snapshot)
         self._serve(srv.GetFrames, "get_frames", self._get_frames)
+        self._serve(srv.GetTrackCrops, "get_track_crops", self._get_track_crops)
+        self._serve(srv.GetEmbeddings, "get_embeddings", self._get_embeddings)
+        self._serve(srv.AddEmbeddings, "add_embeddings", self._add_embeddings)
         self._serve(srv.CommitUpdate, "commit_update", self._commit_update)
         self._serve(srv.Review, "review", self._review)
         self._classes = self.create_publisher(msg.ClassList, "classes", LATCHED)
@@ -181,12 +184,32 @@ class SampleBuffer(GraphNode):
             [conversions.jpeg_message(jpeg) for jpeg in frames.values()],
         )
 
+    def _get_track_crops(self, request: Any, response: Any) -> None:
+        for track, xyxy, jpeg in self._mission.crops_to_look_at(request.embedder, request.most):
+            response.tracks.append(track)
+            response.xyxy.extend(xyxy)
+            response.crops.append(conversions.jpeg_message(jpeg))
+
+    def _get_embeddings(self, request: Any, response: Any) -> None:
+        conversions.with_embeddings(response, self._mission.embeddings(request.embedder))
+
+    def _add_embeddings(self, request: Any, _: Any) -> None:
+        self._mission.add_embeddings(request.embedder, conversions.read_embeddings(request))
+
     def _commit_update(self, request: Any, response: Any) -> None:
         update = ModelFile.from_bytes(request.data.tobytes(), "the update") if request.data else None
         judged, recognised = map(conversions.read_samples, (request.judged, request.recognised))
         taught = [conversions.read_keyframe(keyframe) for keyframe in request.taught]
+        suggestions = {info.id: list(info.suggestions) for info in request.suggested}
         result = Result(
-            request.parent_version, update, judged, recognised, taught, request.note, request.lesson
+            request.parent_version,
+            update,
+            judged,
+            recognised,
+            taught,
+            request.note,
+            request.lesson,
+            suggestions,
         )
         response.version = self._mission.commit(result)
         self._publish_classes()

@@ -7,9 +7,11 @@ from o2exp_ros.config.settings import ClusterSettings
 from o2exp_ros.discovery.appearance import dive_space
 from o2exp_ros.discovery.detclust import cosine_density, initial_centres, suppressed
 from o2exp_ros.discovery.new_classes import label_samples
+from o2exp_ros.discovery.opinions import Opinions
+from o2exp_ros.discovery.screening import gathered
 from o2exp_ros.geometry.feature_space import cosine_kmeans, unit
 from o2exp_ros.inference.prototype import Prototype
-from o2exp_ros.structures.classes import UNKNOWN
+from o2exp_ros.structures.classes import BACKGROUND, UNKNOWN
 from o2exp_ros.structures.samples import Role
 from support.scenes import made_up_samples
 
@@ -111,3 +113,44 @@ def test_stones_and_faint_things_make_no_class():
     samples.scores[20:40] = 0.5
     labels = labelled(samples, 3, np.where(np.arange(len(samples)) < 20, 1.1, 0.8))
     assert labels[:60].tolist() == [UNKNOWN] * 40 + [3] * 20
+
+
+NAMES = {"rock": BACKGROUND, "eel": 2, "can": UNKNOWN, "jelly": UNKNOWN, "whelk": UNKNOWN}
+
+
+def opinions_of(rng, samples, said):
+    """For each of the first samples, a name or None."""
+    logits = np.full((len(samples), len(NAMES)), np.nan)
+    for row, name in enumerate(said):
+        if name:
+            logits[row] = 6 * (np.array(list(NAMES)) == name) + rng.normal(0, 0.5, len(NAMES))
+    return Opinions(logits, np.array(list(NAMES.values())))
+
+
+@given(seeds, st.permutations(["rock", "eel", "can", None]))
+def test_the_second_look_sorts_kinds_into_background_known_and_new(seed, said):
+    rng = np.random.default_rng(seed)
+    samples = with_seabed(rng, [group(rng, axis, 15) for axis in range(4)])
+    opinions = opinions_of(rng, samples, np.repeat(said, 15))
+    labels = label_samples(samples, np.full(len(samples), 0.8), 4, ClusterSettings(), opinions)
+    given = {name: set(own) - {UNKNOWN} for name, own in zip(said, labels[:60].reshape(4, 15), strict=True)}
+    assert given == {"rock": set(), "eel": {2}, "can": {4}, None: set()}
+    assert opinions.suggestions(labels == 4, list(NAMES)) == ["can"]
+
+
+@given(seeds)
+def test_with_no_look_taken_yet_the_trunk_decides(seed):
+    rng = np.random.default_rng(seed)
+    samples = with_seabed(rng, [group(rng, 0, 15)])
+    labels = label_samples(
+        samples, np.full(len(samples), 0.5), 4, ClusterSettings(), opinions_of(rng, samples, [])
+    )
+    assert labels.tolist() == labelled(samples, 4).tolist() and labels.max() == 4
+
+
+@pytest.mark.parametrize(
+    ("akin", "merit", "kinds"),
+    [(0.1, 2, [[0, 1]]), (0.1, 1, [[0]]), (-0.05, 2, [[0]]), (-0.3, 1, [[0], [1]])],
+)
+def test_a_cluster_joins_a_kind_or_waits_or_begins_one(akin, merit, kinds):
+    assert gathered(np.full((2, 2), akin), [3, merit], [9, 9]) == kinds

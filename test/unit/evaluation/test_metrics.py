@@ -6,9 +6,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from o2exp_ros.evaluation.metrics import cluster_scores, h_score, matched_aps, open_set_scores
-from o2exp_ros.learning.scoring import Truth
 from o2exp_ros.structures.classes import IGNORED, UNKNOWN
 from o2exp_ros.structures.detections import Detections
+from o2exp_ros.training.scoring import Truth
 
 seeds = st.integers(0, 10**6)
 

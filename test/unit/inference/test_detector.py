@@ -43,7 +43,7 @@ def on(engine):
 
 
 def candidates(detector, maps):
-    return detector.head.find(maps), detector.backend.find_unknown(maps)
+    return detector.head.find(maps, 100), detector.backend.find_unknown(maps, 100)
 
 
 @cache
@@ -123,10 +123,10 @@ def test_eus_and_other_settings_reach_the_int8_graph():
     eus.statistics.running_mean[0], eus.statistics.running_var[:] = 1.5, torch.tensor([0.3, 2])
     arrays = SHIPPED.arrays | weight_arrays(eus, "opensld.eus.")
     model = replace(SHIPPED, arrays=arrays, settings=replace(SHIPPED.settings, eus=True))
-    detect = DetectSettings(proposals=30, centerness=0.9)
+    detect = DetectSettings(centerness=0.9)
     ours, exact, plain = (
         Detector(weights, Settings(detect=replace(detect, engine=name))).backend.find_unknown(
-            convert(engine("openvino").backend.maps(scenes()[0]))
+            convert(engine("openvino").backend.maps(scenes()[0])), 30
         )
         for weights, name, convert in (
             (model, "openvino", list),
@@ -205,7 +205,7 @@ def test_sightings_are_the_confident_part_of_all_detections(class_score, unknown
 @pytest.mark.parametrize("name", [*FAST, "torch"])
 def test_a_prepared_update_changes_nothing_until_it_is_swapped_in(name):
     arrays = {key: array for key, array in SHIPPED.arrays.items() if key.startswith(("bsdet.", "exemplars/"))}
-    arrays |= {key: arrays[key][[0, 1, 2, 0]] for key in ("bsdet.vectors", "bsdet.negatives")}
+    arrays |= {key: arrays[key][[0, 1, 2, 3, 0]] for key in ("bsdet.vectors", "bsdet.negatives")}
     update = ModelFile(arrays, SHIPPED.settings, with_discovered(SHIPPED.classes, 1), SHIPPED.checksum)
     sent = ModelFile.from_bytes(update.without_exemplars().to_bytes(), "sent")
     assert len(sent.to_bytes()) < len(update.to_bytes()) / 3
@@ -214,8 +214,8 @@ def test_a_prepared_update_changes_nothing_until_it_is_swapped_in(name):
     before, prepared = candidates(live, maps)[0].scores, live.prepare(sent)
     assert np.array_equal(candidates(live, maps)[0].scores, before)
     live.swap(prepared)
-    assert np.allclose(candidates(live, maps)[0].scores, before[:, [0, 1, 2, 0]], atol=1e-5)
-    assert live.classes[3].name == "novel_1"
+    assert np.allclose(candidates(live, maps)[0].scores, before[:, [0, 1, 2, 3, 0]], atol=1e-5)
+    assert live.classes[4].name == "novel_1"
 
 
 @given(seeds)

@@ -59,8 +59,8 @@ class SeesCrabs:
 
 
 def test_name_changes_the_names_of_one_class_and_nothing_else(o2exp, tmp_path, monkeypatch):
-    pytest.importorskip("transformers")
-    monkeypatch.setattr("o2exp_ros.training.siglip_labeller.SiglipLabeller", SeesCrabs)
+    monkeypatch.setattr("o2exp_ros.cli.fetch.is_fetched", lambda _: True)
+    monkeypatch.setattr("o2exp_ros.inference.siglip.encoders.Siglip", SeesCrabs)
     labels = write_labelled(tmp_path, views(("echinus", "starfish"), 4, seed=0, step_s=5))
     out, sheets = tmp_path / "named.json", tmp_path / "sheets"
     command = ("name", labels, "--vocabulary", VOCABULARY, "--out", out, "--sheets", sheets, "--label")

@@ -245,7 +245,7 @@ def test_the_papers_recipe_trains_and_learns_at_small_size(o2exp, coco, tmp_path
         "learning_rate": 0.01,
         "trunk_learning_rate": 0.01,
     }  # the printed 0.005 x the batch size
-    recipe["learn"] |= {"steps": 2, "copies": 1, "most_forgetting": 1}
+    recipe["learn"] |= {"steps": 2, "copies": 1, "most_forgetting": 1, "least_recall": 0}
     (tmp_path / "small.yaml").write_text(yaml.safe_dump(recipe))
     config, model, mission = ["--config", tmp_path / "small.yaml"], tmp_path / "model", tmp_path / "mission"
     assert o2exp("train", coco, "--known", "echinus", "--out", model, *config)[0] == 0

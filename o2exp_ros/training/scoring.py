@@ -25,6 +25,7 @@ class Truth(Table):
 class Ranking:
     """One label's detections in all frames, best first."""
 
+    scores: np.ndarray  # (N,)
     hits: np.ndarray  # (N,) bool
     covered: np.ndarray  # (N,) bool: lies on a true box of the label that the caller watches for
     true_count: int
@@ -60,4 +61,9 @@ def rank(
                 rows.append((score, hit, on[truth.labels == watched].any()))
     scores, hits, covered = np.array(rows).reshape(-1, 3).T
     order = np.argsort(-scores, kind="stable")
-    return Ranking(hits[order] > 0, covered[order] > 0, sum(int((t.labels == label).sum()) for t in truths))
+    return Ranking(
+        scores[order],
+        hits[order] > 0,
+        covered[order] > 0,
+        sum(int((t.labels == label).sum()) for t in truths),
+    )
