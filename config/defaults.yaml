@@ -94,7 +94,7 @@ learn:
   # An update that loses more mAP (0-1) on held-out exemplars is dropped [0, 1]
   most_forgetting: 0.08
   # A new class that is shown on a smaller share of its held-out views is dropped [0, 1]
-  least_recall: 0.2
+  least_recall: 0.4
   # Seed of the updates [0, 2147483647]
   seed: 0
 

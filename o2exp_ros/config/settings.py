@@ -154,7 +154,7 @@ class LearnSettings:
         0.08, "An update that loses more mAP (0-1) on held-out exemplars is dropped", 0, 1
     )
     least_recall: float = setting(
-        0.2, "A new class that is shown on a smaller share of its held-out views is dropped", 0, 1
+        0.4, "A new class that is shown on a smaller share of its held-out views is dropped", 0, 1
     )
     seed: int = setting(0, "Seed of the updates", 0, 2**31 - 1)
 

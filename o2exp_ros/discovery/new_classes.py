@@ -7,7 +7,7 @@ from o2exp_ros.discovery.appearance import dive_space
 from o2exp_ros.discovery.detclust import cosine_density
 from o2exp_ros.discovery.kinds import kinds, kinship
 from o2exp_ros.discovery.opinions import Opinions
-from o2exp_ros.discovery.screening import DOUBT, screened
+from o2exp_ros.discovery.screening import DOUBT, merits, screened
 from o2exp_ros.geometry.feature_space import unit
 from o2exp_ros.structures.classes import UNKNOWN
 from o2exp_ros.structures.samples import Role, Samples
@@ -61,8 +61,10 @@ def label_samples(
             and _share(features[rows], familiar) <= settings.most_familiar
         )
 
+    weights = merits(samples, stoniness, opinions) if opinions else samples.scores - _EVEN_ODDS
+
     def evidence(rows: np.ndarray) -> float:
-        return float((samples.scores[rows] - _EVEN_ODDS).sum())
+        return float(weights[rows].sum())
 
     groups, missed = (
         screened(samples, stoniness, opinions, settings)

@@ -19,6 +19,7 @@ _NEEDED_MERIT = (0.7, 2.0)
 _NEIGHBOURS, _SLACK = 4, 0.3
 DOUBT = 0.1  # how far short of kinship a cluster must fall to be another kind
 _WEAKEST = 0.3  # of the merit of a kind's best cluster
+_JUNK_MARGIN = 0.7
 _BASE_KIND, _BASE_TRACK = 0.3, 0.6  # least probabilities of a base class
 _MIN_BASE_TRACKS = 3
 
@@ -32,20 +33,31 @@ def merits(samples: Samples, stoniness: np.ndarray, opinions: Opinions) -> np.nd
     )
 
 
+def _needed_merit(samples: Samples, merit: np.ndarray, rows: np.ndarray) -> float:
+    """It follows the dive, because turbid water lowers the odds of everything."""
+    track_of = np.unique(samples.tracks[rows], return_inverse=True)[1]
+    by_track = np.bincount(track_of, merit[rows]) / np.bincount(track_of)
+    lead = _LEAD_PER_LOG * np.log(len(by_track) / _FEW_TRACKS)
+    return float(np.clip(np.median(by_track) + lead, *_NEEDED_MERIT))
+
+
+def is_junk(samples: Samples, stoniness: np.ndarray, opinions: Opinions) -> np.ndarray:
+    """Whether each sample waits, and falls so far short of a class that it can serve as a negative."""
+    if not (judged := samples.is_waiting & opinions.given).any():
+        return judged
+    merit = merits(samples, stoniness, opinions)
+    return judged & (merit < _needed_merit(samples, merit, np.flatnonzero(judged)) - _JUNK_MARGIN)
+
+
 def _real_clusters(
     samples: Samples, stoniness: np.ndarray, opinions: Opinions, settings: ClusterSettings
 ) -> list[tuple[float, np.ndarray]]:
-    """Each one's merit and rows, best first. A track's merit is first averaged with its neighbours'.
-
-    The merit that is needed follows the dive, because turbid water lowers the odds of everything.
-    """
+    """Each one's merit and rows, best first. A track's merit is first averaged with its neighbours'."""
     rows = np.flatnonzero(samples.is_waiting & opinions.given)
     features, track_of = track_features(samples, rows, opinions)
     merit, views = merits(samples, stoniness, opinions), np.bincount(track_of)
     totals = np.bincount(track_of, merit[rows])
-    needed = np.clip(
-        np.median(totals / views) + _LEAD_PER_LOG * np.log(len(views) / _FEW_TRACKS), *_NEEDED_MERIT
-    )
+    needed = _needed_merit(samples, merit, rows)
     nearest = np.argsort(-features @ features.T, axis=1)[:, :_NEIGHBOURS]
     nearby = totals[nearest].sum(1) / views[nearest].sum(1)
     kept = rows[nearby[track_of] >= needed - _SLACK]

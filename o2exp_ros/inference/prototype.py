@@ -16,7 +16,7 @@ from o2exp_ros.structures.classes import BACKGROUND
 _PREFIX = "prototypes/"
 _BOXES_PER_CENTRE = 25
 _MAX_CENTRES = 64
-_TIGHTEST = 0.85  # a few views of one animal understate how its kind varies
+_TIGHTEST = 0.7  # a few views of one animal understate how its kind varies
 
 
 @dataclass(frozen=True)

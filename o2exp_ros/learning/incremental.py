@@ -40,7 +40,8 @@ class _Before(NamedTuple):
 class Learner:
     """Trains a copy of the last teacher to find the classes `taught`, which may be new or learned before.
 
-    Every other class is held to the first teacher that has it; with `overrule`, not on the taught boxes.
+    Every other class is held to the first teacher that has it, or to the last if it has been `adapted` since;
+    with `overrule`, not on the taught boxes.
     Batch normalisation keeps its base statistics: a dive is too narrow a sample to replace them.
     """
 
@@ -53,10 +54,11 @@ class Learner:
         rng: np.random.Generator,
         *,
         overrule: bool,
+        adapted: Sequence[int],
     ) -> None:
         self.student = copy.deepcopy(teachers[-1]).eval()
         self._teachers, self._exemplars, self._taught = teachers, exemplars, taught
-        self._settings, self._rng, self._overrule = settings, rng, overrule
+        self._settings, self._rng, self._overrule, self._adapted = settings, rng, overrule, adapted
 
     def add_classes(self, frames: Sequence[LabelledMaps]) -> None:
         """Start each new class's vector from how the mean feature of its boxes differs from the others'.
@@ -148,7 +150,8 @@ class Learner:
     def _before(self, maps: Maps, output: BSDetOutput) -> _Before:
         cosine, vectors = output.cosine.clone(), self._teachers[-1].vectors.clone()
         for teacher in reversed(self._teachers):
-            own, fused = teacher.body(maps)
-            described, classes = teacher.describe(own, fused, output.regions), len(teacher.vectors)
-            cosine[..., :classes], vectors[:classes] = described.cosine, teacher.vectors
+            body, fused = teacher.body(maps)
+            described, classes = teacher.describe(body, fused, output.regions), len(teacher.vectors)
+            own = [n for n in range(classes) if teacher is self._teachers[-1] or n not in self._adapted]
+            cosine[..., own], vectors[own] = described.cosine[..., own], teacher.vectors[own]
         return _Before(cosine, vectors, described.deltas, self._teachers[0].rpn(fused))

@@ -1,6 +1,6 @@
 """From labelled samples to a checked update of the model, whether a cluster or a person gave the labels."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,8 @@ from o2exp_ros.config.settings import Settings
 from o2exp_ros.inference.decoding import Prototypes, class_boxes
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.inference.plain import class_candidates
-from o2exp_ros.inference.platt import Platt
-from o2exp_ros.inference.prototype import read_prototypes
+from o2exp_ros.inference.platt import Platt, read_platts
+from o2exp_ros.inference.prototype import Prototype, read_prototypes
 from o2exp_ros.inference.ranges import input_ranges, spanning
 from o2exp_ros.learning.incremental import Learner
 from o2exp_ros.learning.proof import LearningError, check_found, check_retention, exemplar_aps
@@ -19,7 +19,7 @@ from o2exp_ros.learning.pseudo_labels import PseudoLabelledSet
 from o2exp_ros.model.bsdet import BSDet
 from o2exp_ros.model.model_file import BSDET_RANGES, ModelFile
 from o2exp_ros.model.weights import load_bsdet, weight_arrays
-from o2exp_ros.structures.classes import ClassInfo
+from o2exp_ros.structures.classes import ClassInfo, Origin
 from o2exp_ros.structures.samples import Samples
 from o2exp_ros.training.calibration import fit_platt
 from o2exp_ros.training.exemplars import exemplar_arrays, herded_patches, read_exemplars
@@ -31,10 +31,10 @@ _HELD_OUT_EVERY = 5  # of a class's frames
 _MIN_LABELLED_FRAMES = 15  # to spare any that a person has labelled
 _CALIBRATION_COPIES = 40
 _MIN_RAW = 0.01
+# A taught class may be a camouflaged one, so it counts as found at a lower score, and needs less recall.
+_TAUGHT_SCORE, _TAUGHT_SHARE = 0.05, 0.5
 _TYPICAL = Platt(2.3, 2.4)  # of the base classes
-_UNLABELLED = (
-    0.8  # in log-odds; with no person's labels, about half of a class's "misses" are unsampled animals
-)
+_UNLABELLED = 0.8  # in log-odds: about half of a discovered class's "misses" are unsampled animals
 
 
 @dataclass(frozen=True)
@@ -46,38 +46,51 @@ class UpdateInput:
     samples: Samples
     jpegs: Mapping[int, bytes]  # the keyframes to learn from
     by_person: bool = False  # a cluster may hold known animals, so only a person overrules another class
+    junk: Samples | None = None  # what is of none of the taught classes, however alike
+    held_out: Collection[int] = ()  # keyframes among the JPEGs that are not to be learned from
 
 
 def held_out_keyframes(given: UpdateInput) -> set[int]:
     """A fifth of each class's, but never one of a class that has too few to spare."""
     learned, least = given.samples.learned, _MIN_LABELLED_FRAMES if given.by_person else _HELD_OUT_EVERY
-    showing = [
-        sorted(given.jpegs.keys() & learned.keyframes[learned.labels == label].tolist())
-        for label in given.taught
-    ]
+    learned = learned[np.isin(learned.keyframes, list(given.jpegs.keys() - given.held_out))]
+    showing = [np.unique(learned.keyframes[learned.labels == label]).tolist() for label in given.taught]
     held_out, needed = set[int](), {keyframe for own in showing if len(own) < least for keyframe in own}
     for own in sorted(showing, key=len):  # the rarest class chooses first
         free = [keyframe for keyframe in own if keyframe not in needed | held_out]
         count = len(own) // _HELD_OUT_EVERY - len(held_out.intersection(own))
         held_out.update(free[_HELD_OUT_EVERY // 2 :: _HELD_OUT_EVERY][: max(count, 0)])
         needed.update(set(own) - held_out)
-    return held_out
+    return held_out.union(given.held_out)
+
+
+def _prototypes(
+    labelled: PseudoLabelledSet, model: ModelFile, base_classes: int, given: UpdateInput
+) -> dict[int, Prototype]:
+    """Those that change. A base class's is widened by what a person or the second look has labelled."""
+    samples = given.samples.learned
+    widened = {
+        label: prototype.widened(samples.embeddings[samples.labels == label])
+        for label, prototype in read_prototypes(model).items()
+        if label < base_classes and label in samples.labels
+    }
+    return widened | {label: labelled.prototype(label) for label in given.taught if label >= base_classes}
 
 
 def _platts(
-    student: BSDet, prototypes: Prototypes, frames: Iterable[LabelledMaps], proposals: int, *, by_person: bool
+    student: BSDet, prototypes: Prototypes, frames: Iterable[LabelledMaps], given: UpdateInput, proposals: int
 ) -> dict[int, Platt]:
-    """For the classes of the prototypes."""
-    found, truths = [], []
+    """For the classes that were taught, from frames that the student has not seen."""
+    found, truths, platts = [], [], {}
     for frame in frames:
         candidates = class_candidates(student, frame.maps, proposals)
         found.append(class_boxes(candidates, tuple(frame.size_wh[::-1]), prototypes, {}, _MIN_RAW))
         truths.append(Truth(frame.xyxy, frame.labels))
-    fitted = {label: fit_platt(rank(found, truths, label), _TYPICAL) for label in prototypes}
-    return {
-        label: Platt(slope, offset + (0 if by_person else _UNLABELLED))
-        for label, (slope, offset) in fitted.items()
-    }
+    for label in given.taught:
+        slope, offset = fit_platt(rank(found, truths, label), _TYPICAL)
+        is_guess = given.classes[label].origin != Origin.BASE and not given.by_person
+        platts[label] = Platt(slope, offset + _UNLABELLED * is_guess)
+    return platts
 
 
 def learn(
@@ -91,7 +104,7 @@ def learn(
     torch.manual_seed(int(rng.integers(2**31)))
     earlier = {} if current.checksum == base.checksum else current.arrays
     labelled = PseudoLabelledSet(
-        detector, given.jpegs, given.samples, given.taught, held_out_keyframes(given)
+        detector, given.jpegs, given.samples, given.taught, held_out_keyframes(given), given.junk
     )
     labelled.add_copies(settings.learn.copies, rng)
     rehearsed, held_out = read_exemplars(base.arrays | earlier)
@@ -106,6 +119,7 @@ def learn(
         settings.learn,
         rng,
         overrule=given.by_person,
+        adapted=list(read_platts(current)) if earlier else [],
     )
     learner.add_classes(labelled.frames())
     for done, steps in enumerate(np.array_split(np.arange(settings.learn.steps), _ROUNDS)):
@@ -119,20 +133,18 @@ def learn(
             learner.student.neck, learner.student.rpn, (f.maps for f in labelled.plain_frames())
         )
         arrays[BSDET_RANGES] = spanning(base.arrays[BSDET_RANGES], here)
-    prototypes = {label: labelled.prototype(label) for label in given.taught if label >= len(base.classes)}
-    unseen = labelled.unseen_frames(_CALIBRATION_COPIES if prototypes else 0, rng)
-    platts = _platts(
-        learner.student, prototypes, unseen, settings.detect.proposals, by_person=given.by_person
-    )
+    prototypes = _prototypes(labelled, base.updated(current), len(base.classes), given)
+    unseen = labelled.unseen_frames(_CALIBRATION_COPIES, rng)
+    platts = _platts(learner.student, prototypes, unseen, given, settings.detect.proposals)
     for label, prototype in prototypes.items():
-        patches = herded_patches(
-            learner.student, labelled.plain_frames(), label, settings.learn.exemplars_per_class
+        arrays |= prototype.arrays(label)
+    for label, platt in platts.items():
+        arrays |= platt.arrays(label)
+    for label in (label for label in given.taught if label >= len(base.classes)):
+        count = settings.learn.exemplars_per_class
+        arrays |= exemplar_arrays(
+            label, herded_patches(learner.student, labelled.plain_frames(), label, count)
         )
-        arrays |= exemplar_arrays(label, patches) | prototype.arrays(label) | platts[label].arrays(label)
-    # Base classes that a person or the second look has labelled may look otherwise in this water.
-    for label, prototype in read_prototypes(base.updated(current)).items():
-        if label < len(base.classes) and label in (samples := given.samples.learned).labels:
-            arrays |= prototype.widened(samples.embeddings[samples.labels == label]).arrays(label)
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise LearningError("the weights are not finite")
     update = ModelFile(earlier | arrays, base.settings, given.classes, base.checksum)
@@ -143,11 +155,9 @@ def learn(
         before |= exemplar_aps(detector, held_out)
     detector.swap(detector.prepare(update))
     words = [check_retention(before, exemplar_aps(detector, held_out), settings.learn.most_forgetting)]
-    if new := [label for label in given.taught if label >= len(current.classes)]:
-        words.insert(
-            0,
-            check_found(
-                detector, {label: labelled.unseen_views(label) for label in new}, settings.learn.least_recall
-            ),
-        )
+    if views := {n: labelled.unseen_views(n) for n in given.taught if n >= len(current.classes)}:
+        recall, score = settings.learn.least_recall, None
+        if given.by_person:
+            recall, score = _TAUGHT_SHARE * recall, _TAUGHT_SCORE
+        words.insert(0, check_found(detector, views, recall, score))
     return update, "; ".join(words)

@@ -45,12 +45,15 @@ def check_retention(before: Mapping[int, float], after: Mapping[int, float], mos
 
 
 def check_found(
-    detector: Detector, views: Mapping[int, Sequence[tuple[np.ndarray, np.ndarray]]], least_recall: float
+    detector: Detector,
+    views: Mapping[int, Sequence[tuple[np.ndarray, np.ndarray]]],
+    least_recall: float,
+    min_score: float | None,
 ) -> str:
-    """Each class must be shown on enough of its boxes, in these pictures that it did not learn from."""
+    """Each class must be found on enough of its boxes, in these pictures that it did not learn from."""
     hits = {}
     for label, pictures in views.items():
-        shown = (detector(bgr) for bgr, _ in pictures)
+        shown = (detector(bgr, min_score) for bgr, _ in pictures)
         hits[label] = np.concatenate(
             [
                 _is_shown(xyxy, found[found.labels == label])

@@ -32,6 +32,7 @@ _VOUCHED = 0.3  # score from which the student's word is taken
 _SAME_OBJECT_IOU = 0.4
 _SAME_KIND = 0.6  # likeness from which a box is taken to be of a taught class
 _ALIKE = 0.45  # likeness from which it may be
+_OBJECT_BONUS, _OBJECT_GAIN = 0.25, 1.35  # on the likeness and the score of a box that OpenSLD finds too
 
 
 def first_claims(layers: Sequence[Detections]) -> Detections:
@@ -56,6 +57,7 @@ class TrainingFrame:
     given: Detections  # the samples
     sure: Detections
     doubtful: Detections
+    objects: np.ndarray  # (N, 4): the unknown ones that are clear enough to be sampled
     found: Detections  # by the student: of a taught class, or ignored
     copies: list[tuple[Maps, Alteration]] = field(default_factory=list)
 
@@ -79,6 +81,7 @@ class PseudoLabelledSet:
         samples: Samples,
         taught: Sequence[int],
         held_out: Collection[int],
+        junk: Samples | None,
     ) -> None:
         """The keyframes that are `held_out` are labelled too, but not learned from."""
         self.detector, self.taught = detector, np.array(taught)
@@ -87,9 +90,10 @@ class PseudoLabelledSet:
             Prototype.of(samples.embeddings[samples.is_learned & (samples.labels == n)], self._space)
             for n in taught
         ]
+        given = Samples.joined([samples.learned, *([] if junk is None else [junk])])
         frames = {
             keyframe: self._frame(
-                decode_image(jpeg, f"keyframe {keyframe}"), samples[samples.keyframes == keyframe]
+                decode_image(jpeg, f"keyframe {keyframe}"), given[given.keyframes == keyframe]
             )
             for keyframe, jpeg in jpegs.items()
         }
@@ -106,9 +110,10 @@ class PseudoLabelledSet:
             frame.copies.append(([level.half() for level in maps], alteration))  # to spare memory
 
     def unseen_frames(self, copies: int, rng: np.random.Generator) -> Iterator[LabelledMaps]:
-        """The held-out frames, and new altered copies of those and then of the others."""
-        yield from (frame.labelled()[0] for frame in self._held_out)
-        for frame in islice(cycle([*self._held_out, *self._frames]), copies):
+        """The held-out frames, where the student's own word does not count, and new copies of the others."""
+        for frame in self._held_out:
+            yield replace(frame, found=_ignored(frame.found)).labelled()[0]
+        for frame in islice(cycle(self._frames), copies):
             yield replace(frame, copies=[self._copy(frame, rng)]).labelled()[1]
 
     def unseen_views(self, label: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -131,17 +136,19 @@ class PseudoLabelledSet:
         return np.column_stack([prototype.likeness(embeddings) for prototype in self._prototypes])
 
     def _frame(self, bgr: np.ndarray, samples: Samples) -> TrainingFrame:
-        features, samples = self.detector.features(bgr), samples.learned
+        features = self.detector.features(bgr)
         maps, found = as_maps(features.maps), self.detector(features, _DOUBT)
         likeness, named = self._likeness(maps, found.xyxy).max(1), found.labels >= 0
         contested = (likeness >= _SAME_KIND) & (found.scores < _CONFIDENT_SCORE)
-        doubtful = _ignored(found[named | (likeness >= _ALIKE)])
+        is_object = ~named & (found.scores >= self.detector.settings.sample.least_score)
+        doubtful = _ignored(found[named | (likeness + _OBJECT_BONUS * is_object >= _ALIKE)])
         return TrainingFrame(
             bgr,
             maps,
             given=Detections.labelled(samples.xyxy, samples.labels),
             sure=self.detector.confident(found[named & ~contested]),
             doubtful=first_claims([doubtful, self.detector.confident(found[~named])]),
+            objects=found.xyxy[is_object],
             found=found[:0],
         )
 
@@ -151,8 +158,11 @@ class PseudoLabelledSet:
             found = detect_classes(
                 student, frame.maps, frame.bgr.shape[:2], self.detector.settings.detect.proposals
             )
-            found = found[np.isin(found.labels, self.taught) & (found.scores >= _DOUBT)]
-            likeness = self._likeness(frame.maps, found.xyxy)
+            is_object = box_iou(found.xyxy, frame.objects).max(1, initial=0) > _SAME_OBJECT_IOU
+            found = replace(found, scores=found.scores * np.where(is_object, _OBJECT_GAIN, 1))
+            kept = np.isin(found.labels, self.taught) & (found.scores >= _DOUBT)
+            found = found[kept]
+            likeness = self._likeness(frame.maps, found.xyxy) + _OBJECT_BONUS * is_object[kept, None]
             agrees = (self.taught[likeness.argmax(1)] == found.labels) & (likeness.max(1) >= _ALIKE)
             vouched = agrees & (likeness.max(1) >= _SAME_KIND) & (found.scores >= _VOUCHED)
             frame.found = Detections.joined(

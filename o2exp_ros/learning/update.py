@@ -1,6 +1,7 @@
 """One update: snapshot, cluster, train, check, store. If any step fails, nothing has changed."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import numpy as np
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.settings import Settings
 from o2exp_ros.discovery.opinions import Opinions
+from o2exp_ros.discovery.screening import is_junk
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.inference.prototype import stoniness
 from o2exp_ros.learning.learn import UpdateInput, learn
@@ -29,6 +31,7 @@ from o2exp_ros.structures.samples import Role, Samples
 _log = logging.getLogger(__name__)
 
 _SPOT_CHECK_FRAMES = 8
+_SPARE_FRAMES = 1.0  # for each that is learned from
 _ALREADY_LEARNED = 0.7  # share of samples recognised
 
 
@@ -101,6 +104,17 @@ def _are_recognised(detector: Detector, store: Store, samples: Samples) -> bool:
     return bool(len(called) and agree.mean() >= _ALREADY_LEARNED)
 
 
+def _chosen_keyframes(
+    samples: Samples, junk: np.ndarray, taught: Sequence[int], count: int
+) -> tuple[list[int], list[int]]:
+    """Those with the most of the classes, then of junk; and others from all over, to calibrate on."""
+    rich = richest_keyframes(samples.keyframes, samples.labels, taught, count)
+    rich += richest_keyframes(samples.keyframes[junk], samples.labels[junk], [UNKNOWN], count)
+    rich = list(dict.fromkeys(rich))[: max(count, len(taught))]
+    rest, spare = np.setdiff1d(samples.keyframes[samples.is_waiting], rich), count * _SPARE_FRAMES
+    return rich, rest[:: math.ceil(len(rest) / spare) or 1].tolist()
+
+
 def _update(
     store: Store, snapshot: Snapshot, cluster: Cluster, settings: Settings, look: SecondLook | None
 ) -> Outcome:
@@ -126,15 +140,32 @@ def _update(
             State.NOTHING, f"nothing to learn: {is_learned.sum()} samples are of classes learned since"
         )
 
+    junk = (
+        is_junk(snapshot.samples, stoniness(base, samples.embeddings), opinions)
+        if opinions
+        else waiting & False
+    )
+
     def learn_from(samples: Samples) -> tuple[ModelFile, str]:
         learned = samples[waiting & (samples.labels >= 0)]
         taught = np.unique(learned.labels).tolist()
         classes = with_discovered(current.classes, sum(label >= known for label in taught))
-        jpegs = store.frames(
-            richest_keyframes(samples.keyframes, samples.labels, taught, settings.learn.frames)
-        )
+        keyframes, others = _chosen_keyframes(samples, junk, taught, settings.learn.frames)
         detector.swap(detector.prepare(current))
-        update, proof = learn(detector, base, current, UpdateInput(classes, taught, samples, jpegs), settings)
+        update, proof = learn(
+            detector,
+            base,
+            current,
+            UpdateInput(
+                classes,
+                taught,
+                samples,
+                store.frames(keyframes + others),
+                junk=samples[junk & samples.is_waiting],
+                held_out=others,
+            ),
+            settings,
+        )
         sizes = (
             f"{classes[n].name} from {len(set(learned.tracks[learned.labels == n]))} tracks" for n in taught
         )

@@ -321,7 +321,13 @@ def test_check_passes_a_vehicle_and_says_what_to_do_without_one(o2exp, tmp_path,
     ]
     assert all(
         words in output
-        for words in ("640x360", " m, attitude, altitude, position", "hours of video", "manages")
+        for words in (
+            "640x360",
+            " m, attitude, altitude, position",
+            "hours of video",
+            "manages",
+            "second look",
+        )
     )
     (tmp_path / "full.yaml").write_text("keep: {reserve: 10000}")
     source, mavlink = (f"udp://127.0.0.1:{port}" for port in free_ports(2))

@@ -12,6 +12,7 @@ from o2exp_ros.cli.reach import review
 from o2exp_ros.config.errors import InputError
 from o2exp_ros.console.address import TOKEN_VARIABLE, Address, free_address, token_for
 from o2exp_ros.console.app import create_app
+from o2exp_ros.inference.siglip.folder import is_fetched
 from o2exp_ros.mission.reader import Mission
 from support.browser import browsing, card, snap, unused_address, visit
 from support.graphs import O2EXP
@@ -43,6 +44,13 @@ def test_review_in_a_browser_and_not_from_another_site(mission, tmp_path):
                 visit(page, url)
                 expect(page.locator("article.new")).to_have_count(2)
                 expect(card(page, "echinus").locator("img").first).to_have_js_property("naturalWidth", 128)
+                if is_fetched():
+                    suggested = card(page, "novel_1").locator(".suggestions button").first
+                    name = suggested.inner_text().removesuffix("?")
+                    snap(page, "suggested")
+                    suggested.click()
+                    expect(page.locator(".name", has_text=name)).to_have_count(1)
+                    page.locator("#undo").click()
                 card(page, "novel_1").locator("input").fill(NAME)
                 card(page, "novel_1").get_by_text("Rename").click()
                 expect(page.locator("article.new")).to_have_count(1)

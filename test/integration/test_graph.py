@@ -21,6 +21,8 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
 from o2exp_ros import msg
+from o2exp_ros.inference.siglip.folder import is_fetched
+from o2exp_ros.mission.reader import Mission
 from o2exp_ros.ros.conversions import image_message, read_samples, samples_message, stamp_of
 from o2exp_ros.ros.graph_node import QUEUED
 from o2exp_ros.ros.names import SECTIONS
@@ -59,6 +61,8 @@ def test_a_bag_is_learned_while_detection_goes_on_and_a_restart_carries_on(watch
         during = watcher.heard[watcher.heard.index(started) : watcher.heard.index(ended)]
         assert sum(isinstance(m, Detection2DArray) and len(m.detections) > 0 for m in during) >= 5
         watcher.until(lambda: "novel_1" in watcher.names())
+        with Mission(tmp_path / "mission") as mission:
+            assert bool(mission.classes()[-1].suggestions) == is_fetched()
 
         second = subprocess.run(
             [*O2EXP, "live", "--source", bag, "--mission", tmp_path / "other"],

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from o2exp_ros.evaluation.metrics import cluster_scores, h_score, matched_aps, open_set_scores
+from o2exp_ros.evaluation.metrics import cluster_scores, h_score, matched_aps, open_set_scores, shown_scores
 from o2exp_ros.structures.classes import IGNORED, UNKNOWN
 from o2exp_ros.structures.detections import Detections
 from o2exp_ros.training.scoring import Truth
@@ -91,3 +91,12 @@ def test_cluster_scores_by_hand():
 @given(st.lists(st.integers(0, 4), min_size=6, max_size=40), st.permutations(range(5)))
 def test_the_true_partition_scores_one_under_any_numbering(kinds, numbers):
     assert set(cluster_scores(np.array(kinds), np.array(numbers)[kinds]).values()) == {1}
+
+
+def test_precision_recall_and_f1_of_what_is_shown():
+    xyxy = np.float32([[20 * n, 0, 20 * n + 10, 10] for n in range(5)])
+    shown, truths = [Detections.labelled(xyxy[[0, 0, 1, 4]], 7)], [Truth(xyxy, np.array([5, 5, 5, 1, 1]))]
+    assert shown_scores(shown, truths, 5, 7) == pytest.approx(
+        {"precision": 1 / 2, "recall": 2 / 3, "f1": 4 / 7}
+    )
+    assert shown_scores(shown, truths, 5, None)["f1"] == 0
