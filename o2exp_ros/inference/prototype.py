@@ -5,7 +5,7 @@ too. As in iCaRL, the distance to the class's means has the last word.
 """
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from o2exp_ros.structures.classes import BACKGROUND
 _PREFIX = "prototypes/"
 _BOXES_PER_CENTRE = 25
 _MAX_CENTRES = 64
-_TIGHTEST = 0.7  # a few views of one animal understate how its kind varies
+_TIGHTEST = 0.85  # a few views of one animal understate how its kind varies
 
 
 @dataclass(frozen=True)
 class Prototype(Space):
     centres: np.ndarray  # (M, D) unit
     typical: np.ndarray  # () the median cosine of the class's own boxes to their nearest centre
+    power: np.ndarray = field(default_factory=lambda: np.array(1.5))  # () from likeness to agreement
 
     @staticmethod
     def of(embeddings: np.ndarray, space: Space, views_per_box: float = 1) -> "Prototype":
@@ -45,7 +46,7 @@ class Prototype(Space):
 
     def agreement(self, embeddings: np.ndarray) -> np.ndarray:
         """The factor (N,) on the class's score."""
-        return self.likeness(embeddings).clip(0, 1) ** 1.5
+        return self.likeness(embeddings).clip(0, 1) ** self.power
 
     def arrays(self, label: int) -> dict[str, np.ndarray]:
         return {f"{_PREFIX}{label}/{name}": array.astype(np.float32) for name, array in vars(self).items()}
@@ -54,7 +55,8 @@ class Prototype(Space):
 def _read(model: ModelFile, label: int) -> Prototype | None:
     if f"{_PREFIX}{label}/centres" not in model.arrays:
         return None
-    return Prototype(*(model.arrays[f"{_PREFIX}{label}/{part.name}"] for part in fields(Prototype)))
+    names = {part.name: f"{_PREFIX}{label}/{part.name}" for part in fields(Prototype)}
+    return Prototype(**{part: model.arrays[name] for part, name in names.items() if name in model.arrays})
 
 
 def read_prototypes(model: ModelFile) -> dict[int, Prototype]:

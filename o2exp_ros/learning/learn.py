@@ -10,7 +10,7 @@ from o2exp_ros.config.settings import Settings
 from o2exp_ros.inference.decoding import Prototypes, class_boxes
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.inference.plain import class_candidates
-from o2exp_ros.inference.platt import Platt, read_platts
+from o2exp_ros.inference.platt import Platt, log_odds, read_platts
 from o2exp_ros.inference.prototype import Prototype, read_prototypes
 from o2exp_ros.inference.ranges import input_ranges, spanning
 from o2exp_ros.learning.incremental import Learner
@@ -33,6 +33,8 @@ _CALIBRATION_COPIES = 40
 _MIN_RAW = 0.01
 # A taught class may be a camouflaged one, so it counts as found at a lower score, and needs less recall.
 _TAUGHT_SCORE, _TAUGHT_SHARE = 0.05, 0.5
+# A raw score, and the most that it may come to. With few misses to fit, a class would claim the next new species.
+_LOWEST_THRESHOLD = (0.08, 1 / 3)
 _TYPICAL = Platt(2.3, 2.4)  # of the base classes
 _UNLABELLED = 0.8  # in log-odds: about half of a discovered class's "misses" are unsampled animals
 
@@ -78,18 +80,25 @@ def _prototypes(
 
 
 def _platts(
-    student: BSDet, prototypes: Prototypes, frames: Iterable[LabelledMaps], given: UpdateInput, proposals: int
+    student: BSDet,
+    prototypes: Prototypes,
+    frames: Iterable[LabelledMaps],
+    given: UpdateInput,
+    detector: Detector,
 ) -> dict[int, Platt]:
     """For the classes that were taught, from frames that the student has not seen."""
     found, truths, platts = [], [], {}
     for frame in frames:
-        candidates = class_candidates(student, frame.maps, proposals)
+        candidates = class_candidates(student, frame.maps, detector.settings.detect.proposals)
         found.append(class_boxes(candidates, tuple(frame.size_wh[::-1]), prototypes, {}, _MIN_RAW))
         truths.append(Truth(frame.xyxy, frame.labels))
     for label in given.taught:
-        slope, offset = fit_platt(rank(found, truths, label), _TYPICAL)
-        is_guess = given.classes[label].origin != Origin.BASE and not given.by_person
-        platts[label] = Platt(slope, offset + _UNLABELLED * is_guess)
+        is_base = given.classes[label].origin == Origin.BASE
+        prior = detector.head.platts.get(label, _TYPICAL) if is_base else _TYPICAL
+        slope, offset = fit_platt(rank(found, truths, label), prior)
+        is_guess = not (is_base or given.by_person)
+        highest = float(log_odds(_LOWEST_THRESHOLD[1]) - slope * log_odds(_LOWEST_THRESHOLD[0]))
+        platts[label] = Platt(slope, min(offset + _UNLABELLED * is_guess, highest))
     return platts
 
 
@@ -104,7 +113,13 @@ def learn(
     torch.manual_seed(int(rng.integers(2**31)))
     earlier = {} if current.checksum == base.checksum else current.arrays
     labelled = PseudoLabelledSet(
-        detector, given.jpegs, given.samples, given.taught, held_out_keyframes(given), given.junk
+        detector,
+        given.jpegs,
+        given.samples,
+        given.taught,
+        held_out_keyframes(given),
+        given.junk,
+        by_person=given.by_person,
     )
     labelled.add_copies(settings.learn.copies, rng)
     rehearsed, held_out = read_exemplars(base.arrays | earlier)
@@ -135,7 +150,7 @@ def learn(
         arrays[BSDET_RANGES] = spanning(base.arrays[BSDET_RANGES], here)
     prototypes = _prototypes(labelled, base.updated(current), len(base.classes), given)
     unseen = labelled.unseen_frames(_CALIBRATION_COPIES, rng)
-    platts = _platts(learner.student, prototypes, unseen, given, settings.detect.proposals)
+    platts = _platts(learner.student, prototypes, unseen, given, detector)
     for label, prototype in prototypes.items():
         arrays |= prototype.arrays(label)
     for label, platt in platts.items():

@@ -1,9 +1,11 @@
 """Checking an update on the detector that is to run it: with its precision, prototypes and thresholds."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 
 import numpy as np
 
+from o2exp_ros.config.reading import overridden
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.structures.detections import Detections, box_iou
 from o2exp_ros.training.patches import PATCH_SIZE, LabelledMaps, batched
@@ -51,7 +53,8 @@ def check_found(
     min_score: float | None,
 ) -> str:
     """Each class must be found on enough of its boxes, in these pictures that it did not learn from."""
-    hits = {}
+    hits, detector = {}, copy(detector)
+    detector.settings = overridden(detector.settings, {"sample.mask": ""})  # it does not fit a mirror image
     for label, pictures in views.items():
         shown = (detector(bgr, min_score) for bgr, _ in pictures)
         hits[label] = np.concatenate(

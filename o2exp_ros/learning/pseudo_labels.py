@@ -27,9 +27,11 @@ from o2exp_ros.training.patches import LabelledMaps
 from o2exp_ros.training.warping import warp_boxes
 
 _DOUBT = 0.12  # score from which a detection may be right
-_CONFIDENT_SCORE = 0.5  # score from which a known class stands, however like a taught one the animal is
+_CONFIDENT_SCORE = 0.8  # score from which a known class stands, however like a taught one the animal is
 _VOUCHED = 0.3  # score from which the student's word is taken
 _SAME_OBJECT_IOU = 0.4
+_TIGHTEST = 0.7  # of a cluster's prototype
+_POWER = 3.0  # steeper than a base class's: BSDet has seen fewer things to tell this one from
 _SAME_KIND = 0.6  # likeness from which a box is taken to be of a taught class
 _ALIKE = 0.45  # likeness from which it may be
 _OBJECT_BONUS, _OBJECT_GAIN = 0.25, 1.35  # on the likeness and the score of a box that OpenSLD finds too
@@ -82,14 +84,22 @@ class PseudoLabelledSet:
         taught: Sequence[int],
         held_out: Collection[int],
         junk: Samples | None,
+        *,
+        by_person: bool,
     ) -> None:
-        """The keyframes that are `held_out` are labelled too, but not learned from."""
+        """The keyframes that are `held_out` are labelled too, but not learned from.
+
+        A cluster holds only the clearest of its kind, so its labels are spread further than a person's.
+        """
         self.detector, self.taught = detector, np.array(taught)
         self._space = dive_space(samples)
         self._prototypes = [
             Prototype.of(samples.embeddings[samples.is_learned & (samples.labels == n)], self._space)
             for n in taught
         ]
+        if not by_person:
+            self._prototypes = [replace(p, typical=p.typical.clip(max=_TIGHTEST)) for p in self._prototypes]
+        self._object_score = np.inf if by_person else detector.settings.sample.least_score
         given = Samples.joined([samples.learned, *([] if junk is None else [junk])])
         frames = {
             keyframe: self._frame(
@@ -140,7 +150,7 @@ class PseudoLabelledSet:
         maps, found = as_maps(features.maps), self.detector(features, _DOUBT)
         likeness, named = self._likeness(maps, found.xyxy).max(1), found.labels >= 0
         contested = (likeness >= _SAME_KIND) & (found.scores < _CONFIDENT_SCORE)
-        is_object = ~named & (found.scores >= self.detector.settings.sample.least_score)
+        is_object = ~named & (found.scores >= self._object_score)
         doubtful = _ignored(found[named | (likeness + _OBJECT_BONUS * is_object >= _ALIKE)])
         return TrainingFrame(
             bgr,
@@ -178,7 +188,8 @@ class PseudoLabelledSet:
 
     def prototype(self, label: int) -> Prototype:
         boxes = [embed(frame.maps, frame.xyxy[frame.labels == label]) for frame in self.frames()]
-        return Prototype.of(np.concatenate(boxes), self._space, len(boxes) / len(self._frames))
+        prototype = Prototype.of(np.concatenate(boxes), self._space, len(boxes) / len(self._frames))
+        return replace(prototype, power=np.array(_POWER))
 
     def plain_frames(self) -> list[LabelledMaps]:
         return [frame.labelled()[0] for frame in self._frames]

@@ -4,8 +4,10 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 
+import cv2
 import numpy as np
 
+from o2exp_ros.config.errors import InputError
 from o2exp_ros.config.settings import LookSettings
 from o2exp_ros.discovery.opinions import Opinions
 from o2exp_ros.discovery.vocabulary import BACKGROUND_HEADING, read_headings
@@ -27,15 +29,20 @@ class SecondLook:
         self.names, self._most, self._in_use = list(self._headings), settings.most_tracks, threading.Lock()
         if not is_fetched():
             raise UnavailableError("its model is not here; `o2exp fetch` gets it")
-        from o2exp_ros.inference.siglip.encoders import (
-            Siglip,  # it needs OpenVINO, which a GPU server may lack
-        )
-
+        try:
+            from o2exp_ros.inference.siglip.encoders import Siglip
+        except ImportError as error:  # a GPU server may lack OpenVINO
+            raise UnavailableError(f"it needs the library {error.name}") from error
         self._siglip = Siglip(siglip_folder())
         self._phrases = self._siglip.embed_phrases(self.names)
 
-    def embed(self, crop: TrackCrop) -> np.ndarray:
-        return self._siglip.embed_boxes(decode_image(crop.jpeg, f"track {crop.track}"), crop.xyxy[None])[0]
+    def _embed(self, crop: TrackCrop) -> np.ndarray:
+        """Zeros for a crop that cannot be looked at, so that it is not tried again."""
+        try:
+            return self._siglip.embed_boxes(decode_image(crop.jpeg, "its crop"), crop.xyxy[None])[0]
+        except (InputError, RuntimeError, cv2.error) as error:
+            _log.warning("track %d gets no second look: %s", crop.track, error)
+            return np.zeros(self._phrases.shape[1], np.float32)
 
     def catch_up(self, store: Store, stop: Callable[[], bool] = lambda: False) -> None:
         """Look at the tracks that are due, the likeliest first. Two threads may call it."""
@@ -45,14 +52,14 @@ class SecondLook:
                 if stop():
                     break
                 store.add_embeddings(
-                    EMBEDDER, {crop.track: self.embed(crop) for crop in crops[start : start + _BATCH]}
+                    EMBEDDER, {crop.track: self._embed(crop) for crop in crops[start : start + _BATCH]}
                 )
 
     def opinions(self, store: Store, tracks: np.ndarray, base_classes: Sequence[ClassInfo]) -> Opinions:
         """For samples of these tracks."""
         self.catch_up(store)
         seen, logits = store.embeddings(EMBEDDER), np.full((len(tracks), len(self.names)), np.nan, np.float32)
-        if rows := [row for row, track in enumerate(tracks.tolist()) if track in seen]:
+        if rows := [row for row, track in enumerate(tracks.tolist()) if track in seen and seen[track].any()]:
             logits[rows] = (
                 LOGIT_SCALE * np.array([seen[track] for track in tracks[rows].tolist()]) @ self._phrases.T
             )

@@ -95,6 +95,22 @@ def without_labels(labels: np.ndarray, dropped: Sequence[int]) -> np.ndarray:
     return np.where(np.isin(labels, dropped), UNKNOWN, labels - (labels[:, None] > dropped).sum(1))
 
 
+def _fewer_labels(
+    labels: np.ndarray, waiting: np.ndarray, error: LearningError, base_classes: int
+) -> np.ndarray:
+    """Those to try again with, or one bad group would hold up the good ones for the whole dive.
+
+    The classes that were not found go, or else what the second look gave the base classes.
+    """
+    if isinstance(error, NotFoundError):
+        fewer = without_labels(labels, error.labels)
+    else:
+        fewer = np.where(waiting & (labels < base_classes), UNKNOWN, labels)
+    if np.array_equal(fewer, labels) or not (fewer[waiting] >= 0).any():
+        raise error
+    return fewer
+
+
 def _are_recognised(detector: Detector, store: Store, samples: Samples) -> bool:
     keyframes = richest_keyframes(
         samples.keyframes, samples.labels, np.unique(samples.labels).tolist(), _SPOT_CHECK_FRAMES
@@ -171,13 +187,14 @@ def _update(
         )
         return update, f"learned {', '.join(sizes)}; {proof}"
 
-    try:
-        update, note = learn_from(samples)
-    except NotFoundError as error:  # or one bad cluster would hold up the good ones for the whole dive
-        samples = replace(samples, labels=without_labels(samples.labels, error.labels))
-        if not (samples.labels[waiting] >= 0).any():
-            raise
-        update, note = learn_from(samples)
+    while True:
+        try:
+            update, note = learn_from(samples)
+            break
+        except LearningError as error:
+            samples = replace(
+                samples, labels=_fewer_labels(samples.labels, waiting, error, len(base.classes))
+            )
     learned = samples[waiting & (samples.labels >= 0)]
     suggestions = {
         label: opinions.suggestions(samples.is_learned & (samples.labels == label), look.names)

@@ -6,14 +6,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from o2exp_ros.mission.embeddings import read_embeddings
-from o2exp_ros.mission.reader import REMOVED, SUGGESTIONS, WAITING, Mission
+from o2exp_ros.mission.reader import LEARNED, REMOVED, SUGGESTIONS, WAITING, Mission
 from o2exp_ros.mission.updates import TrackCrop
 
 
 def crops_to_look_at(mission: Mission, embedder: str, most: int) -> list[TrackCrop]:
     """Of the `most` best tracks that wait for a class, those that the embedder has not seen, best first."""
+    rolled_back = f"({LEARNED} AND class IN ({', '.join(map(str, mission.orphaned()))}))"  # they wait again
     query = f"""SELECT track, x0, y0, x1, y1, jpeg FROM (
-                    SELECT track, max(score) AS best FROM samples WHERE {WAITING} AND NOT {REMOVED}
+                    SELECT track, max(score) AS best FROM samples
+                    WHERE ({WAITING} OR {rolled_back}) AND NOT {REMOVED} AND track IN (SELECT track FROM crops)
                     GROUP BY track ORDER BY best DESC, track LIMIT ?
                 ) JOIN crops USING (track) WHERE NOT EXISTS (
                     SELECT 1 FROM embeddings JOIN embedders ON embedder = id

@@ -22,7 +22,7 @@ SECTIONS = {
     ),
     "detector": ("detect.", "sample.least_score", "sample.interval", "sample.per_frame", "sample.mask"),
     "detclust": ("cluster.",),
-    "incremental_trainer": ("learn.", "look.", "detect.", "sample.mask"),
+    "incremental_trainer": ("learn.", "look.", "detect.", "sample.least_score", "sample.mask"),
     "visualizer": ("camera.",),
     "camera_ingest": ("camera.calibration", "keep.video", "keep.reserve"),
     "telemetry": ("camera.forward", "keep.mavlink"),

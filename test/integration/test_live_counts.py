@@ -135,7 +135,9 @@ if "o2exp_ros.ros.nodes.incremental_trainer" in sys.orig_argv and not os.path.ex
 
 def test_a_lesson_outlasts_the_graph_and_a_cuda_error(watcher, tmp_path, capfd):
     (view,) = views(("sponge",), 1, 1)
-    (tmp_path / "c.yaml").write_text("learn: {steps: 4, copies: 1, most_forgetting: 1, least_recall: 0}")
+    (tmp_path / "c.yaml").write_text(
+        "{learn: {steps: 4, copies: 1, most_forgetting: 1, least_recall: 0}, look: {most_tracks: 0}}"
+    )
     (tmp_path / "sitecustomize.py").write_text(BROKEN_GPU)
     options = (
         "--source",

@@ -13,7 +13,7 @@ from o2exp_ros.mission.reader import Mission
 from o2exp_ros.sources.datasets import read_dataset
 from o2exp_ros.sources.images import read_image
 from o2exp_ros.structures.classes import UNKNOWN
-from support.missions import keyframe, observation, record, sample, writer
+from support.missions import decide, keyframe, learn_as, observation, record, sample, writer
 from support.scenes import QUICK, called, views, write_folder
 
 
@@ -40,6 +40,20 @@ def test_each_of_the_best_waiting_tracks_gets_one_look_until_its_crop_changes(si
         assert not mission.crops_to_look_at(EMBEDDER, 2)
         record(mission, observation(1, {3: UNKNOWN}, scores=0.9))
         assert [crop.track for crop in mission.crops_to_look_at(EMBEDDER, 9)] == [3, 1]
+
+
+def test_a_damaged_crop_is_passed_over_and_a_rolled_back_class_is_looked_at(siglip, tmp_path):
+    with writer(tmp_path) as mission:
+        record(mission, observation(0, dict.fromkeys((1, 2), UNKNOWN), xyxy=[[1, 1, 7, 7]] * 2))
+        sample(mission, keyframe(0, [1, 2]))
+        learn_as(mission, 1)
+        decide(mission, "rollback")
+        mission.rows("UPDATE crops SET jpeg = x'00' WHERE track = 1")
+        assert SecondLook(LookSettings()).opinions(mission, np.array([1, 2]), ()).given.tolist() == [
+            False,
+            True,
+        ]
+        assert not mission.crops_to_look_at(EMBEDDER, 9)
 
 
 def test_a_suggestion_stands_until_a_person_names_the_class_and_goes_to_the_next_dive(

@@ -118,12 +118,14 @@ class DetectorNode(GraphNode):
         return replace(model, classes=as_trained(self._classes[: len(model.classes)]))
 
     def _start(self, version: int) -> None:
-        model = self._mission.model(0)
+        detector = Detector(
+            self._mission.model(0), self.settings
+        )  # so that a rollback leaves no update behind
         if version:
-            model = model.updated(self._as_trained(self._mission.model(version, without_exemplars=True)))
-        self._pipeline = FramePipeline(
-            Detector(model, self.settings), first_track=self._mission.first_free_track
-        )
+            detector.swap(
+                detector.prepare(self._as_trained(self._mission.model(version, without_exemplars=True)))
+            )
+        self._pipeline = FramePipeline(detector, first_track=self._mission.first_free_track)
         self._pipeline.warm_up(_USUAL_SIZE_WH)
         release_memory()
         gc.freeze()

@@ -150,7 +150,7 @@ def test_with_no_look_taken_yet_the_trunk_decides(seed):
 
 @pytest.mark.parametrize(
     ("akin", "merit", "kinds"),
-    [(0.1, 2, [[0, 1]]), (0.1, 1, [[0]]), (-0.05, 2, [[0]]), (-0.3, 1, [[0], [1]])],
+    [(0.1, 2, [[0, 1]]), (0.1, 0.8, [[0]]), (-0.05, 2, [[0]]), (-0.3, 1, [[0], [1]])],
 )
 def test_a_cluster_joins_a_kind_or_waits_or_begins_one(akin, merit, kinds):
     assert gathered(np.full((2, 2), akin), [3, merit], [9, 9]) == kinds

@@ -265,6 +265,13 @@ def test_calibrate_adds_to_a_model_and_sends_nothing(tmp_path):
     assert error(maps, engine("torch").backend.maps(scenes()[0])) < 0.35
 
 
+def test_the_second_look_sends_nothing(siglip, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(siglip.parents[1]))
+    (tmp_path / "c.yaml").write_text("detect: {engine: torch}")
+    dive = write_folder(tmp_path / "dive", scenes()[:2])
+    offline(tmp_path, "explore", dive, "--mission", tmp_path / "m", "--config", tmp_path / "c.yaml")
+
+
 def test_bench_reports_every_detector_and_stage_and_sends_nothing(tmp_path):
     pytest.importorskip("ultralytics")
     output = offline(tmp_path, "bench", "--rounds", 1, "--model", SHIPPED_MODEL)

@@ -205,7 +205,13 @@ def test_gradient_rescaling_scales_the_change_of_the_neck_itself():
             rpn_gradient=rpn_gradient, head_gradient=head_gradient, neck_learning_rate=1.0
         )
         learner = Learner(
-            [network.bsdet], [old.patch_on(0)], [1], settings, np.random.default_rng(0), overrule=True
+            [network.bsdet],
+            [old.patch_on(0)],
+            [1],
+            settings,
+            np.random.default_rng(0),
+            overrule=True,
+            adapted=[],
         )
         learner.add_classes([new])
         learner.train([new], [0])
@@ -289,10 +295,10 @@ def test_a_model_is_adapted_on_two_data_sets_with_its_trunk_frozen(train, coco, 
 
 
 def test_training_calibrates_anew_or_says_why_not(train, coco, tmp_path, monkeypatch):
-    three = write_labelled(tmp_path / "three", views(("echinus", "starfish", "scallop"), 2, seed=1))
-    three.write_text(three.read_text().replace("scallop", "fish"))
+    four = write_labelled(tmp_path / "four", views(("echinus", "starfish", "scallop", "sponge"), 4, seed=1))
+    four.write_text(four.read_text().replace("scallop", "fish").replace("sponge", "crab"))
     (tmp_path / "tiny.yaml").write_text(TINY + "train.trunk_learning_rate: 0")
-    assert train(three, tmp_path / "adapted", "--start-from", SHIPPED_MODEL, "--int8")[0] == 0
+    assert train(four, tmp_path / "adapted", "--start-from", SHIPPED_MODEL, "--int8")[0] == 0
     shipped, adapted = (ModelFile.read(path).arrays for path in (SHIPPED_MODEL, tmp_path / "adapted"))
     assert not np.array_equal(shipped[TRUNK_GRAPH], adapted[TRUNK_GRAPH])
 
