@@ -1,42 +1,32 @@
 """From labelled samples to a checked update of the model, whether a cluster or a person gave the labels."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from o2exp_ros.config.settings import Settings
-from o2exp_ros.inference.decoding import Prototypes, class_boxes
 from o2exp_ros.inference.detector import Detector
-from o2exp_ros.inference.plain import class_candidates
-from o2exp_ros.inference.platt import Platt, log_odds, read_platts
+from o2exp_ros.inference.platt import read_platts
 from o2exp_ros.inference.prototype import Prototype, read_prototypes
 from o2exp_ros.inference.ranges import input_ranges, spanning
+from o2exp_ros.learning.calibration import Calibration
 from o2exp_ros.learning.incremental import Learner
 from o2exp_ros.learning.proof import LearningError, check_found, check_retention, exemplar_aps
 from o2exp_ros.learning.pseudo_labels import PseudoLabelledSet
-from o2exp_ros.model.bsdet import BSDet
 from o2exp_ros.model.model_file import BSDET_RANGES, ModelFile
 from o2exp_ros.model.weights import load_bsdet, weight_arrays
-from o2exp_ros.structures.classes import ClassInfo, Origin
+from o2exp_ros.structures.classes import ClassInfo
 from o2exp_ros.structures.samples import Samples
-from o2exp_ros.training.calibration import fit_platt
 from o2exp_ros.training.exemplars import exemplar_arrays, herded_patches, read_exemplars
-from o2exp_ros.training.patches import LabelledMaps
-from o2exp_ros.training.scoring import Truth, rank
 
 _ROUNDS = 3  # of training; the student labels the frames between them
 _HELD_OUT_EVERY = 5  # of a class's frames
-_MIN_LABELLED_FRAMES = 15  # to spare any that a person has labelled
+_MIN_LABELLED_FRAMES = 30  # to spare any that a person has labelled
 _CALIBRATION_COPIES = 40
-_MIN_RAW = 0.01
 # A taught class may be a camouflaged one, so it counts as found at a lower score, and needs less recall.
 _TAUGHT_SCORE, _TAUGHT_SHARE = 0.05, 0.5
-# A raw score, and the most that it may come to. With few misses to fit, a class would claim the next new species.
-_LOWEST_THRESHOLD = (0.08, 1 / 3)
-_TYPICAL = Platt(2.3, 2.4)  # of the base classes
-_UNLABELLED = 0.8  # in log-odds: about half of a discovered class's "misses" are unsampled animals
 
 
 @dataclass(frozen=True)
@@ -77,29 +67,6 @@ def _prototypes(
         if label < base_classes and label in samples.labels
     }
     return widened | {label: labelled.prototype(label) for label in given.taught if label >= base_classes}
-
-
-def _platts(
-    student: BSDet,
-    prototypes: Prototypes,
-    frames: Iterable[LabelledMaps],
-    given: UpdateInput,
-    detector: Detector,
-) -> dict[int, Platt]:
-    """For the classes that were taught, from frames that the student has not seen."""
-    found, truths, platts = [], [], {}
-    for frame in frames:
-        candidates = class_candidates(student, frame.maps, detector.settings.detect.proposals)
-        found.append(class_boxes(candidates, tuple(frame.size_wh[::-1]), prototypes, {}, _MIN_RAW))
-        truths.append(Truth(frame.xyxy, frame.labels))
-    for label in given.taught:
-        is_base = given.classes[label].origin == Origin.BASE
-        prior = detector.head.platts.get(label, _TYPICAL) if is_base else _TYPICAL
-        slope, offset = fit_platt(rank(found, truths, label), prior)
-        is_guess = not (is_base or given.by_person)
-        highest = float(log_odds(_LOWEST_THRESHOLD[1]) - slope * log_odds(_LOWEST_THRESHOLD[0]))
-        platts[label] = Platt(slope, min(offset + _UNLABELLED * is_guess, highest))
-    return platts
 
 
 def learn(
@@ -149,11 +116,22 @@ def learn(
         )
         arrays[BSDET_RANGES] = spanning(base.arrays[BSDET_RANGES], here)
     prototypes = _prototypes(labelled, base.updated(current), len(base.classes), given)
-    unseen = labelled.unseen_frames(_CALIBRATION_COPIES, rng)
-    platts = _platts(learner.student, prototypes, unseen, given, detector)
+    calibration = Calibration(
+        learner.student,
+        prototypes,
+        labelled.held_out_frames(),
+        labelled.new_copies(_CALIBRATION_COPIES, rng),
+        settings.detect.proposals,
+    )
     for label, prototype in prototypes.items():
         arrays |= prototype.arrays(label)
-    for label, platt in platts.items():
+    for label in given.taught:
+        is_base = label < len(base.classes)
+        prior = detector.head.platts.get(label) if is_base else None
+        tracks = given.samples.learned.tracks[given.samples.learned.labels == label]
+        platt = calibration.platt(
+            label, prior, is_guess=not (is_base or given.by_person), views=len(tracks) / len(set(tracks))
+        )
         arrays |= platt.arrays(label)
     for label in (label for label in given.taught if label >= len(base.classes)):
         count = settings.learn.exemplars_per_class

@@ -31,7 +31,8 @@ _CONFIDENT_SCORE = 0.8  # score from which a known class stands, however like a 
 _VOUCHED = 0.3  # score from which the student's word is taken
 _SAME_OBJECT_IOU = 0.4
 _TIGHTEST = 0.7  # of a cluster's prototype
-_POWER = 3.0  # steeper than a base class's: BSDet has seen fewer things to tell this one from
+# A tight class's prototype says more of what is not of it, so its agreement falls more steeply.
+_TYPICALS, _POWERS = (0.62, 0.72), (1.5, 3.0)
 _SAME_KIND = 0.6  # likeness from which a box is taken to be of a taught class
 _ALIKE = 0.45  # likeness from which it may be
 _OBJECT_BONUS, _OBJECT_GAIN = 0.25, 1.35  # on the likeness and the score of a box that OpenSLD finds too
@@ -119,10 +120,11 @@ class PseudoLabelledSet:
             maps, alteration = self._copy(frame, rng)
             frame.copies.append(([level.half() for level in maps], alteration))  # to spare memory
 
-    def unseen_frames(self, copies: int, rng: np.random.Generator) -> Iterator[LabelledMaps]:
-        """The held-out frames, where the student's own word does not count, and new copies of the others."""
-        for frame in self._held_out:
-            yield replace(frame, found=_ignored(frame.found)).labelled()[0]
+    def held_out_frames(self) -> list[LabelledMaps]:
+        """The student's own word does not count in them."""
+        return [replace(frame, found=_ignored(frame.found)).labelled()[0] for frame in self._held_out]
+
+    def new_copies(self, copies: int, rng: np.random.Generator) -> Iterator[LabelledMaps]:
         for frame in islice(cycle(self._frames), copies):
             yield replace(frame, copies=[self._copy(frame, rng)]).labelled()[1]
 
@@ -189,7 +191,7 @@ class PseudoLabelledSet:
     def prototype(self, label: int) -> Prototype:
         boxes = [embed(frame.maps, frame.xyxy[frame.labels == label]) for frame in self.frames()]
         prototype = Prototype.of(np.concatenate(boxes), self._space, len(boxes) / len(self._frames))
-        return replace(prototype, power=np.array(_POWER))
+        return replace(prototype, power=np.array(np.interp(prototype.typical, _TYPICALS, _POWERS)))
 
     def plain_frames(self) -> list[LabelledMaps]:
         return [frame.labelled()[0] for frame in self._frames]

@@ -15,7 +15,8 @@ def crops_to_look_at(mission: Mission, embedder: str, most: int) -> list[TrackCr
     rolled_back = f"({LEARNED} AND class IN ({', '.join(map(str, mission.orphaned()))}))"  # they wait again
     query = f"""SELECT track, x0, y0, x1, y1, jpeg FROM (
                     SELECT track, max(score) AS best FROM samples
-                    WHERE ({WAITING} OR {rolled_back}) AND NOT {REMOVED} AND track IN (SELECT track FROM crops)
+                    WHERE ({WAITING} OR {rolled_back}) AND NOT {REMOVED}
+                        AND track IN (SELECT track FROM crops)
                     GROUP BY track ORDER BY best DESC, track LIMIT ?
                 ) JOIN crops USING (track) WHERE NOT EXISTS (
                     SELECT 1 FROM embeddings JOIN embedders ON embedder = id

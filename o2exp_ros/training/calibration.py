@@ -15,7 +15,7 @@ from o2exp_ros.training.crops import Crops
 from o2exp_ros.training.scoring import Ranking, Truth, rank
 
 _BATCHES, _PROPOSALS = 100, 40
-_MIN_RAW = 0.02
+MIN_RAW = 0.02
 _PRIOR_WEIGHT = 2.0
 _SLOPES = (0.5, 4.0)
 _UNCHANGED = Platt()
@@ -41,7 +41,7 @@ def platt_arrays(network: Network, crops: Crops, model: ModelFile) -> dict[str, 
         maps = network.trunk(pixels.to(network.device))
         for n, (xyxy, labels) in enumerate(zip(targets.xyxy, targets.labels, strict=True)):
             candidates = class_candidates(network.bsdet, [level[n : n + 1] for level in maps], _PROPOSALS)
-            found.append(class_boxes(candidates, pixels.shape[2:], prototypes, {}, _MIN_RAW))
+            found.append(class_boxes(candidates, pixels.shape[2:], prototypes, {}, MIN_RAW))
             truths.append(Truth(xyxy.numpy(), labels.numpy()))
     arrays: dict[str, np.ndarray] = {}
     for info in model.classes:

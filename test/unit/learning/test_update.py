@@ -15,7 +15,7 @@ def test_every_class_keeps_most_of_its_frames_to_learn_from(showing, by_person):
     samples.keyframes[:] = keyframes
     jpegs = dict.fromkeys(keyframes.tolist(), b"")
     held_out = held_out_keyframes(UpdateInput((), range(len(showing)), samples, jpegs, by_person))
-    least = 15 if by_person else 5
+    least = 30 if by_person else 5
     for own in showing:
         assert len(own & held_out) <= (len(own) // 5 if len(own) >= least else 0)
     assert len(showing) > 1 or bool(held_out) == (len(showing[0]) >= least)
