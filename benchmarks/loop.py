@@ -98,14 +98,14 @@ def max_n(scorer: Path, site: Path, work: Path) -> dict:
     return {name: (most, ours[name].get("max_n"), ours[name].get("count")) for name, most in labelled.items()}
 
 
-def jobs(data: Path, scorer: Path) -> Iterator[Job]:
+def jobs(data: Path, scorer: Path, seeds: int) -> Iterator[Job]:
     yield "ten updates", partial(ten_updates, scorer, data)
     yield "maxn", partial(max_n, scorer, data / "transect")
-    for site in SITES:
+    for site in (*SITES, "deep", "reef", "dense"):
         yield f"before {site}", partial(run_site, scorer, data / site, "before", {})
-    for seed in range(3):
+    for seed in range(seeds):
         for stage in ("explored", "taught"):
-            for site in SITES:
+            for site in (*SITES, "deep", *["reef"] * (stage == "explored")):
                 yield f"{stage} {site} {seed}", partial(run_site, scorer, data / site, stage, {"seed": seed})
     for name, learn in LEARNERS.items():
         yield f"learner {name}", partial(run_site, scorer, data / "transect", "taught", learn, dev=True)
@@ -125,12 +125,18 @@ def main() -> None:
     parser.add_argument(
         "parts", nargs="*", default=[""], help="ten, maxn, before, explored, taught, learner, shots"
     )
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
     with ThreadPoolExecutor(args.jobs) as pool:
         list(
             pool.map(
-                run, [job for job in jobs(args.data, args.scorer) if job[0].startswith(tuple(args.parts))]
+                run,
+                [
+                    job
+                    for job in jobs(args.data, args.scorer, args.seeds)
+                    if job[0].startswith(tuple(args.parts))
+                ],
             )
         )
 
