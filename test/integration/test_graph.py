@@ -168,7 +168,7 @@ def test_the_demo_plays_the_four_scenarios(tmp_path):
     counted, passed = map(int, re.search(r"Animals counted: (\d+), of (\d+)", output).groups())
     assert counted == pytest.approx(passed, rel=0.2)  # test_results holds it closer, with no frame dropped
     assert "novel_3" in (folder / "report.html").read_text()
-    assert len(json.loads(subprocess.check_output([*O2EXP, "classes", "--mission", folder, "--json"]))) == 6
+    assert len(json.loads(subprocess.check_output([*O2EXP, "classes", "--mission", folder, "--json"]))) == 7
     with av.open(folder / "demo.mp4") as video:
         assert sum(1 for _ in video.decode()) > 50
 

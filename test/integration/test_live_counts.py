@@ -164,9 +164,9 @@ def test_a_lesson_outlasts_the_graph_and_a_cuda_error(watcher, tmp_path, capfd):
         watcher.until(lambda: not any(map(alive, nodes)))
     with live(*options, PYTHONPATH=os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])):
         watcher.until(lambda: "learned" in watcher.states())
-    assert [state for state in watcher.states() if state in ("dropped", "learned")] == ["dropped", "learned"]
     assert watcher.on["update_status"][-1].new_class_ids.tolist() == [len(read_whole_model(None).classes)]
     errors = capfd.readouterr().err
-    assert "Traceback" in errors and "CUDA error" in errors
+    # The first trainer may end before this process has discovered it, so its status is read from the log.
+    assert "Traceback" in errors and errors.count("update dropped: CUDA error") == 1
     with Mission(tmp_path / "m") as mission:
         assert (mission.classes()[-1].name, waiting_lessons(mission)) == ("sponge", [])
