@@ -27,6 +27,9 @@ train:
 detect:
   centerness: 0.5
 
+look:
+  most_tracks: 0
+
 cluster:
   neighbours: 20
   least_density: 0.7

@@ -55,7 +55,7 @@ def class_boxes(
     least: float = 0,
 ) -> Detections:
     """Those that score `least` or more. A prototype only lowers a score, so it is not asked about others."""
-    floors = np.full(candidates.scores.shape[1], least)
+    floors = np.full(candidates.scores.shape[1], least, float)
     for label, platt in platts.items():
         floors[label] = platt.raw(least) if least else 0
     floors = floors.clip(_MIN_SCORE)

@@ -31,7 +31,6 @@ from o2exp_ros.structures.samples import Role, Samples
 _log = logging.getLogger(__name__)
 
 _SPOT_CHECK_FRAMES = 8
-_SPARE_FRAMES = 1.0  # for each that is learned from
 _ALREADY_LEARNED = 0.7  # share of samples recognised
 
 
@@ -127,8 +126,8 @@ def _chosen_keyframes(
     rich = richest_keyframes(samples.keyframes, samples.labels, taught, count)
     rich += richest_keyframes(samples.keyframes[junk], samples.labels[junk], [UNKNOWN], count)
     rich = list(dict.fromkeys(rich))[: max(count, len(taught))]
-    rest, spare = np.setdiff1d(samples.keyframes[samples.is_waiting], rich), count * _SPARE_FRAMES
-    return rich, rest[:: math.ceil(len(rest) / spare) or 1].tolist()
+    rest = np.setdiff1d(samples.keyframes[samples.is_waiting], rich)
+    return rich, rest[:: math.ceil(len(rest) / count) or 1].tolist()
 
 
 def _update(

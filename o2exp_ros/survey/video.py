@@ -8,6 +8,7 @@ from o2exp_ros.config.errors import InputError
 from o2exp_ros.inference.detector import Detector
 from o2exp_ros.mission.archive import BAGS, VIDEO
 from o2exp_ros.mission.reader import Mission
+from o2exp_ros.perception.sequence import SequenceDetector
 from o2exp_ros.sources.playback import PlaybackOptions, open_playback
 from o2exp_ros.sources.recording import Recording
 from o2exp_ros.structures.frame import Frame, fit, size_of
@@ -30,11 +31,11 @@ def own_recording(mission: Mission) -> Recording:
 
 
 def write_video(frames: Iterable[Frame], detector: Detector, path: Path) -> str:
-    count = 0
+    count, sequence = 0, SequenceDetector(detector)
     with Film(path) as film:
         for frame in frames:
             shown = fit(frame.bgr, min(_LONG_SIDE, max(frame.bgr.shape)))
-            found = detector(frame.bgr).rescaled(size_of(frame.bgr), size_of(shown))
+            found = sequence(frame).rescaled(size_of(frame.bgr), size_of(shown))
             film.add(frame.stamp_ns, annotated(shown, found, detector.classes), shown_time(frame.stamp_ns))
             count += 1
     return f"{count} frames"

@@ -123,11 +123,12 @@ def test_a_fast_topic_with_a_gap_is_counted_once_and_measured_by_its_camera_info
     assert (scaled[-1].width, scaled[-1].k[0]) == (576, pytest.approx(450))
 
 
-BROKEN_GPU = """import os, sys
+BROKEN_GPU = """import os, sys, time
 if "o2exp_ros.ros.nodes.incremental_trainer" in sys.orig_argv and not os.path.exists(__file__ + ".done"):
     open(__file__ + ".done", "w").close()
     def fail(event, arguments):
         if event == "exec" and arguments[0].co_filename.endswith("int8/backend.py"):
+            time.sleep(8)  # so that the watcher has discovered this process before it ends
             raise RuntimeError("CUDA error: an illegal memory access was encountered")
     sys.addaudithook(fail)
 """
@@ -164,9 +165,9 @@ def test_a_lesson_outlasts_the_graph_and_a_cuda_error(watcher, tmp_path, capfd):
         watcher.until(lambda: not any(map(alive, nodes)))
     with live(*options, PYTHONPATH=os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])):
         watcher.until(lambda: "learned" in watcher.states())
+    assert [state for state in watcher.states() if state in ("dropped", "learned")] == ["dropped", "learned"]
     assert watcher.on["update_status"][-1].new_class_ids.tolist() == [len(read_whole_model(None).classes)]
     errors = capfd.readouterr().err
-    # The first trainer may end before this process has discovered it, so its status is read from the log.
     assert "Traceback" in errors and errors.count("update dropped: CUDA error") == 1
     with Mission(tmp_path / "m") as mission:
         assert (mission.classes()[-1].name, waiting_lessons(mission)) == ("sponge", [])

@@ -118,9 +118,8 @@ class DetectorNode(GraphNode):
         return replace(model, classes=as_trained(self._classes[: len(model.classes)]))
 
     def _start(self, version: int) -> None:
-        detector = Detector(
-            self._mission.model(0), self.settings
-        )  # so that a rollback leaves no update behind
+        # From the base model, so that a rollback leaves no update behind.
+        detector = Detector(self._mission.model(0), self.settings)
         if version:
             detector.swap(
                 detector.prepare(self._as_trained(self._mission.model(version, without_exemplars=True)))
